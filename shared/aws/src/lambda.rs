@@ -1,0 +1,78 @@
+//! The `main` of each kind of function.
+
+use std::time::{Duration, SystemTime};
+
+use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent, SqsMessage};
+use axum::Router;
+use bellhook_store::Store;
+use bellhook_store::ports::{Budget, Consumer, Incoming};
+use lambda_runtime::{LambdaEvent, service_fn};
+use serde::de::IgnoredAny;
+
+use crate::start::connect;
+use crate::{Secrets, decode_body};
+
+pub type Exit = Result<(), lambda_runtime::Error>;
+
+/// Left between the end of a timer's budget and the function's timeout, for saving its place.
+const WIND_DOWN: Duration = Duration::from_secs(20);
+
+fn start<F: Future<Output = Exit>>(secrets: Secrets, run: impl FnOnce(Store) -> F) -> Exit {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async { run(connect(secrets).await?).await })
+}
+
+fn incoming(mut message: SqsMessage) -> Incoming {
+    Incoming {
+        id: message.message_id.unwrap_or_default(),
+        group: message.attributes.remove("MessageGroupId").unwrap_or_default(),
+        body: decode_body(message.body.unwrap_or_default()),
+    }
+}
+
+/// A function behind an SQS mapping that has `ReportBatchItemFailures`.
+pub fn consume<C: Consumer>(secrets: Secrets, build: impl FnOnce(Store) -> C) -> Exit {
+    start(secrets, async |store| {
+        let consumer = build(store);
+        let handle = async |event: LambdaEvent<SqsEvent>| {
+            let batch = event.payload.records.into_iter().map(incoming).collect();
+            let mut response = SqsBatchResponse::default();
+            for id in consumer.consume(batch, Budget::of(Budget::FOR_BATCH)).await {
+                response.add_failure(id);
+            }
+            Ok::<_, lambda_runtime::Error>(response)
+        };
+        lambda_runtime::run(service_fn(handle)).await
+    })
+}
+
+/// A function that a timer starts, with most of its timeout as its budget.
+pub fn on_timer<J>(
+    secrets: Secrets,
+    build: impl FnOnce(Store) -> J,
+    run: impl AsyncFn(&J, Budget) -> bellhook_store::Result<()>,
+) -> Exit {
+    start(secrets, async |store| {
+        let job = build(store);
+        let handle = async |event: LambdaEvent<IgnoredAny>| {
+            let left =
+                event.context.deadline().duration_since(SystemTime::now()).unwrap_or_default();
+            run(&job, Budget::of(left.saturating_sub(WIND_DOWN)))
+                .await
+                .map_err(lambda_runtime::Error::from)
+        };
+        lambda_runtime::run(service_fn(handle)).await
+    })
+}
+
+/// A function behind an API Gateway HTTP API.
+pub fn serve(build: impl FnOnce(Store) -> Router) -> Exit {
+    start(Secrets::EncryptionAndAdminKeys, |store| lambda_http::run(build(store)))
+}
+
+/// A function behind a URL that streams its responses.
+pub fn serve_streaming(build: impl FnOnce(Store) -> Router) -> Exit {
+    start(Secrets::EncryptionAndAdminKeys, |store| {
+        lambda_http::run_with_streaming_response(build(store))
+    })
+}

@@ -1,0 +1,138 @@
+//! Every setting, defined once. The table below also gives `--help` and `docs/settings.md`.
+
+mod parse;
+
+use std::time::Duration;
+
+use ipnet::IpNet;
+
+use crate::{Invalid, Secret};
+
+pub const PREFIX: &str = "BELLHOOK_";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Environment {
+    Development,
+    Unset,
+    Production,
+}
+
+/// One row of the table.
+pub struct Definition {
+    pub name: &'static str,
+    /// The names that Bellhook's predecessors gave the setting.
+    pub aliases: &'static [&'static str],
+    pub default: &'static str,
+    doc: &'static str,
+}
+
+impl Definition {
+    pub fn description(&self) -> &'static str {
+        self.doc.trim()
+    }
+
+    fn read<T>(
+        &self,
+        lookup: &dyn Fn(&str) -> Option<String>,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<T, Invalid> {
+        let mut names = std::iter::once(&self.name).chain(self.aliases);
+        let given = names.find_map(|name| Some((*name, lookup(name)?)));
+        let (name, text) = given.unwrap_or((self.name, self.default.into()));
+        parse(&text).map_err(|problem| Invalid::new(name, problem))
+    }
+}
+
+macro_rules! settings {
+    ($(
+        $(#[doc = $doc:literal])+
+        $field:ident: $kind:ty = $name:literal $(| $alias:literal)*, $default:literal, $parse:expr;
+    )*) => {
+        #[derive(Debug, Clone)]
+        pub struct Settings {
+            $($(#[doc = $doc])+ pub $field: $kind,)*
+        }
+
+        pub const DEFINITIONS: &[Definition] = &[$(Definition {
+            name: concat!("BELLHOOK_", $name),
+            aliases: &[$($alias),*],
+            default: $default,
+            doc: concat!($($doc),+),
+        }),*];
+
+        impl Settings {
+            fn from_table(lookup: &dyn Fn(&str) -> Option<String>) -> Result<Self, Invalid> {
+                let mut definitions = DEFINITIONS.iter();
+                let mut next = || definitions.next().expect("each field has a definition");
+                Ok(Self { $($field: next().read(lookup, $parse)?,)* })
+            }
+        }
+    };
+}
+
+settings! {
+    /// `development` lets every key use loopback URLs, and `production` lets none. Unset, only the
+    /// admin key may. `production` in `NEOTOMA_ENV` or `NODE_ENV` counts too.
+    environment: Environment = "ENV", "", parse::environment;
+    /// The key that may do everything, at least 16 characters. Unset, `bellhook serve` makes one
+    /// and keeps it in the data folder.
+    admin_key: Option<Secret> = "ADMIN_KEY" | "NEOTOMA_BEARER_TOKEN", "", parse::optional(parse::secret);
+    /// What stored secrets are encrypted with, at least 16 characters. Unset, `bellhook serve` makes
+    /// one and keeps it in the data folder.
+    encryption_key: Option<Secret> = "ENCRYPTION_KEY", "", parse::optional(parse::secret);
+    /// Private ranges that users' URLs may point into, over HTTP too: `10.1.0.0/16,fd00::/8`.
+    allowed_networks: Vec<IpNet> = "ALLOWED_NETWORKS", "", parse::list(parse::network);
+    /// Origins whose pages may call the API: `https://app.example,http://localhost:5173`.
+    cors_origins: Vec<String> = "CORS_ORIGINS" | "EVENTS_API_CORS_ORIGIN", "", parse::list(parse::origin);
+    /// How many active subscriptions a user may have.
+    max_subscriptions_per_user: u32 = "MAX_SUBSCRIPTIONS_PER_USER" | "NEOTOMA_MAX_SUBSCRIPTIONS_PER_USER", "50", parse::number(1..=100_000);
+    /// How many contracts a user may watch.
+    max_sources_per_user: u32 = "MAX_SOURCES_PER_USER", "1000", parse::number(1..=10_000);
+    /// Days for which events, their ids and their delivery attempts are kept.
+    event_retention: Duration = "EVENT_RETENTION_DAYS" | "NEOTOMA_EVENT_RETENTION_DAYS", "7", parse::days;
+    /// How many of a user's latest events are kept in memory for streams; clamped to 100 to 10000.
+    stream_buffer: u32 = "SSE_EVENT_BUFFER" | "NEOTOMA_SSE_EVENT_BUFFER", "1000", parse::clamped(100..=10_000);
+    /// Milliseconds between asking an RPC whether there is a new ledger.
+    poll_interval: Duration = "POLL_INTERVAL_MS" | "POLL_INTERVAL_MS", "1000", parse::millis(10..=60_000);
+    /// The RPC of a source that gives `"network": "testnet"` and no `rpc_url`.
+    testnet_rpc_url: Secret = "TESTNET_RPC_URL", "https://soroban-testnet.stellar.org", parse::secret_url;
+    /// The same for `"network": "mainnet"`, which has no public RPC to default to.
+    mainnet_rpc_url: Option<Secret> = "MAINNET_RPC_URL", "", parse::optional(parse::secret_url);
+    /// For peer sync: the id by which peers know the application that publishes here.
+    local_peer_id: Option<String> = "LOCAL_PEER_ID" | "NEOTOMA_LOCAL_PEER_ID", "", parse::optional(parse::text);
+    /// For peer sync: the application's base URL, from which peers fetch its entities.
+    local_peer_url: Option<String> = "LOCAL_PEER_URL" | "NEOTOMA_PUBLIC_BASE_URL", "", parse::optional(parse::url);
+    /// Which log lines are written: a level, or a `tracing` filter such as `info,bellhook_poller=debug`.
+    log: String = "LOG", "info", parse::text;
+    /// On AWS: the DynamoDB table.
+    table: Option<String> = "TABLE", "", parse::optional(parse::text);
+    /// On AWS: what every queue's URL begins with, before `events.fifo`, `webhook` and so on.
+    queue_url_prefix: Option<String> = "QUEUE_URL_PREFIX", "", parse::optional(parse::url);
+    /// On AWS: the Secrets Manager secret that holds the admin key.
+    admin_key_secret: Option<String> = "ADMIN_KEY_SECRET", "", parse::optional(parse::text);
+    /// On AWS: the Secrets Manager secret that holds the encryption key.
+    encryption_key_secret: Option<String> = "ENCRYPTION_KEY_SECRET", "", parse::optional(parse::text);
+    /// On AWS: the stream function's URL, to which `/events/stream` redirects.
+    stream_url: Option<String> = "STREAM_URL", "", parse::optional(parse::url);
+}
+
+impl Settings {
+    /// `lookup` gives the value of an environment variable. A blank one counts as unset.
+    pub fn read(lookup: impl Fn(&str) -> Option<String>) -> Result<Self, Invalid> {
+        let lookup = |name: &str| Some(lookup(name)?.trim().to_owned()).filter(|v| !v.is_empty());
+        let mut settings = Self::from_table(&lookup)?;
+        // These two may be set for other programs, so they can tighten the rules but not relax them.
+        let says_production = |name| lookup(name).is_some_and(|value| value == "production");
+        if settings.environment == Environment::Unset
+            && ["NEOTOMA_ENV", "NODE_ENV"].into_iter().any(says_production)
+        {
+            settings.environment = Environment::Production;
+        }
+        if settings.log == "info"
+            && lookup("NEOTOMA_DEBUG_SUBSTRATE_EVENTS").as_deref() == Some("1")
+        {
+            settings.log = "info,bellhook_fanout=debug".into();
+        }
+        Ok(settings)
+    }
+}

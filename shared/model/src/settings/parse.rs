@@ -1,0 +1,88 @@
+//! The kinds of value that a setting can have. Errors never repeat the value: it may be a secret.
+
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use url::Url;
+
+use super::Environment;
+use crate::Secret;
+use crate::time::DAY;
+
+type Parsed<T> = Result<T, String>;
+
+pub fn optional<T>(parse: impl Fn(&str) -> Parsed<T>) -> impl Fn(&str) -> Parsed<Option<T>> {
+    move |text| (!text.is_empty()).then(|| parse(text)).transpose()
+}
+
+pub fn list<T>(parse: impl Fn(&str) -> Parsed<T>) -> impl Fn(&str) -> Parsed<Vec<T>> {
+    move |text| text.split([',', ' ']).filter(|entry| !entry.is_empty()).map(&parse).collect()
+}
+
+pub fn text(text: &str) -> Parsed<String> {
+    Ok(text.into())
+}
+
+pub fn environment(text: &str) -> Parsed<Environment> {
+    match text {
+        "" => Ok(Environment::Unset),
+        "development" => Ok(Environment::Development),
+        "production" => Ok(Environment::Production),
+        _ => Err("must be `development` or `production`".into()),
+    }
+}
+
+pub fn secret(text: &str) -> Parsed<Secret> {
+    (text.len() >= 16)
+        .then(|| Secret::new(text))
+        .ok_or("must be at least 16 characters long".into())
+}
+
+pub fn number(range: RangeInclusive<u64>) -> impl Fn(&str) -> Parsed<u32> {
+    move |text| whole(text, &range).map(|number| number as u32)
+}
+
+pub fn clamped(range: RangeInclusive<u64>) -> impl Fn(&str) -> Parsed<u32> {
+    move |text| {
+        let number: u64 = text.parse().map_err(|_| "must be a whole number")?;
+        Ok(number.clamp(*range.start(), *range.end()) as u32)
+    }
+}
+
+pub fn millis(range: RangeInclusive<u64>) -> impl Fn(&str) -> Parsed<Duration> {
+    move |text| whole(text, &range).map(Duration::from_millis)
+}
+
+pub fn days(text: &str) -> Parsed<Duration> {
+    number(1..=3_650)(text).map(|days| DAY * days)
+}
+
+fn whole(text: &str, range: &RangeInclusive<u64>) -> Parsed<u64> {
+    let number = text.parse().ok().filter(|number| range.contains(number));
+    number
+        .ok_or_else(|| format!("must be a whole number from {} to {}", range.start(), range.end()))
+}
+
+pub fn network(text: &str) -> Parsed<IpNet> {
+    let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+    network.map_err(|_| "must be address ranges such as 10.1.0.0/16, with commas between".into())
+}
+
+fn web_url(text: &str) -> Parsed<Url> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or("must be a URL that begins with https:// or http://".into())
+}
+
+pub fn url(text: &str) -> Parsed<String> {
+    web_url(text).map(|_| text.into())
+}
+
+pub fn secret_url(text: &str) -> Parsed<Secret> {
+    url(text).map(Secret::new)
+}
+
+pub fn origin(text: &str) -> Parsed<String> {
+    web_url(text).map(|url| url.origin().ascii_serialization())
+}

@@ -1,0 +1,204 @@
+//! A Stellar contract that is being watched, and how far it has been read.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::subscription::Address;
+use crate::{SourceId, Timestamp, UserId};
+
+const MAX_NAMES_SEEN: usize = 50;
+const MAX_GAPS: usize = 20;
+
+/// A place in a network's stream of events, as `getEvents` spells it. Reading resumes after it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Cursor {
+    /// `ledger << 32 | transaction << 12 | operation`
+    pub operation: u64,
+    pub index: u32,
+}
+
+impl Cursor {
+    pub fn end_of(ledger: u32) -> Self {
+        Self { operation: u64::from(ledger) << 32 | u64::from(u32::MAX), index: u32::MAX }
+    }
+
+    pub fn before(ledger: u32) -> Self {
+        Self::end_of(ledger.saturating_sub(1))
+    }
+
+    pub fn ledger(self) -> u32 {
+        (self.operation >> 32) as u32
+    }
+
+    /// The last ledger that lies wholly behind the cursor.
+    pub fn complete_ledger(self) -> u32 {
+        self.ledger().saturating_sub((self != Self::end_of(self.ledger())).into())
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("not an event id or cursor")]
+pub struct BadCursor;
+
+impl FromStr for Cursor {
+    type Err = BadCursor;
+
+    fn from_str(text: &str) -> Result<Self, BadCursor> {
+        let (operation, index) = text.split_once('-').ok_or(BadCursor)?;
+        let parts = operation.parse().ok().zip(index.parse().ok());
+        parts.map(|(operation, index)| Self { operation, index }).ok_or(BadCursor)
+    }
+}
+
+impl TryFrom<String> for Cursor {
+    type Error = BadCursor;
+
+    fn try_from(text: String) -> Result<Self, BadCursor> {
+        text.parse()
+    }
+}
+
+impl From<Cursor> for String {
+    fn from(cursor: Cursor) -> Self {
+        cursor.to_string()
+    }
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:019}-{:010}", self.operation, self.index)
+    }
+}
+
+/// A ledger, and when it closed. Nodes before version 23 do not tell the time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ledger {
+    pub sequence: u32,
+    pub closed_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GapCause {
+    /// The ledgers had left the RPC's history before they were read.
+    Retention,
+    /// The network began again. Whatever the old one held from `from_ledger` on is gone.
+    NetworkReset,
+}
+
+/// Ledgers that could not be read.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gap {
+    pub from_ledger: u32,
+    pub to_ledger: Option<u32>,
+    pub cause: GapCause,
+    pub noticed_at: Timestamp,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TroubleKind {
+    RpcError,
+    /// The node has not reached the place that the source has.
+    LaggingNode,
+    /// The node answers, but its latest ledger is old.
+    FrozenTip,
+}
+
+/// What keeps a source from moving.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trouble {
+    pub kind: TroubleKind,
+    pub message: String,
+    pub since: Timestamp,
+    /// It has lasted long enough for `bellhook.source.stalled`.
+    pub stalled: bool,
+}
+
+/// A range of past ledgers that is read beside the live ones.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Backfill {
+    pub start_ledger: u32,
+    pub end_ledger: u32,
+    pub cursor: Cursor,
+    pub requested_at: Timestamp,
+}
+
+impl Backfill {
+    pub fn is_done(&self) -> bool {
+        self.cursor >= Cursor::end_of(self.end_ledger)
+    }
+}
+
+/// The last event that was queued. Until it is in the log, only `logged_through` is sure to be.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct InTransit {
+    pub event_id: String,
+    pub logged_through: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    pub id: SourceId,
+    pub user_id: UserId,
+    pub name: Option<String>,
+    pub contract: String,
+    pub passphrase: String,
+    /// The RPC, then its fallbacks.
+    pub rpcs: Vec<Address>,
+    /// The event names to keep; `None` keeps all.
+    pub events: Option<Vec<String>>,
+    pub created_at: Timestamp,
+
+    pub cursor: Cursor,
+    /// Of the poller that last moved the source. An older one may not.
+    pub epoch: u64,
+    /// The highest ledger that any node has shown.
+    pub tip: Ledger,
+    pub in_transit: Option<InTransit>,
+    pub backfill: Option<Backfill>,
+
+    pub trouble: Option<Trouble>,
+    pub gaps: Vec<Gap>,
+    pub resets: u32,
+    /// How often each name came, whether or not `events` keeps it.
+    pub names_seen: BTreeMap<String, u64>,
+    pub events_queued: u64,
+    pub events_malformed: u64,
+}
+
+impl Source {
+    pub fn keeps(&self, name: &str) -> bool {
+        self.events.as_ref().is_none_or(|names| names.iter().any(|kept| kept == name))
+    }
+
+    /// A contract can make up names without end, so only the first ones, and the wanted ones, count.
+    pub fn count_name(&mut self, name: &str) {
+        let is_wanted = self.events.is_some() && self.keeps(name);
+        if let Some(count) = self.names_seen.get_mut(name) {
+            *count += 1;
+        } else if is_wanted || self.names_seen.len() < MAX_NAMES_SEEN {
+            self.names_seen.insert(name.into(), 1);
+        }
+    }
+
+    /// Joins the gap to the last one if they touch, and returns the result.
+    pub fn record_gap(&mut self, mut gap: Gap) -> Gap {
+        let touches = |last: &mut Gap| {
+            last.cause == gap.cause
+                && last
+                    .to_ledger
+                    .is_some_and(|end| (last.from_ledger..=end + 1).contains(&gap.from_ledger))
+        };
+        if let Some(last) = self.gaps.pop_if(touches) {
+            gap = Gap { to_ledger: gap.to_ledger.max(last.to_ledger), ..last };
+        }
+        self.gaps.drain(..self.gaps.len().saturating_sub(MAX_GAPS - 1));
+        self.gaps.push(gap.clone());
+        gap
+    }
+}

@@ -1,0 +1,166 @@
+//! A standing request for events, and where to send them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::filter::Filter;
+use crate::ids::Token;
+use crate::{Sealed, SubscriptionId, Timestamp, UserId};
+
+pub const DEFAULT_MAX_FAILURES: u32 = 10;
+pub const DEFAULT_RETRY_SCHEDULE: [u32; 4] = [1, 5, 30, 300];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Method {
+    Webhook,
+    Sse,
+    Discord,
+}
+
+impl Method {
+    /// Also the name of the preference that turns the method off.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Webhook => "webhook",
+            Self::Sse => "sse",
+            Self::Discord => "discord",
+        }
+    }
+}
+
+impl fmt::Display for Method {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PayloadFormat {
+    #[default]
+    Event,
+    Envelope,
+    Data,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Active,
+    Paused,
+    Tripped,
+    Deleted,
+}
+
+/// An address that a user supplied.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Address {
+    pub sealed: Sealed,
+    /// What may be shown: all of an ordinary address, and only the start of a credential.
+    pub shown: String,
+    /// The admin key may be allowed addresses that other keys are not.
+    pub by_admin: bool,
+}
+
+/// A signing secret that was replaced, and still signs beside the new one for a while.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RetiringSecret {
+    pub secret: Sealed,
+    pub until: Timestamp,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Subscription {
+    pub id: SubscriptionId,
+    pub user_id: UserId,
+    pub name: Option<String>,
+    pub filter: Filter,
+
+    pub method: Method,
+    pub address: Option<Address>,
+    pub secret: Option<Sealed>,
+    pub retiring_secret: Option<RetiringSecret>,
+    pub headers: BTreeMap<String, Sealed>,
+    pub payload_format: PayloadFormat,
+
+    /// Seconds to wait before each retry.
+    pub retry_schedule: Vec<u32>,
+    pub rate_limit_per_minute: Option<u32>,
+    pub max_failures: u32,
+    pub auto_resume: bool,
+
+    pub status: Status,
+    pub status_reason: Option<String>,
+    /// Present from a pause or a trip until the resumption.
+    pub stop: Option<Stop>,
+    /// The end of the user's log when the subscription was made.
+    pub created_after: u64,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    /// Counts the changes, and numbers the entries of the history.
+    pub revision: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stop {
+    pub at: Timestamp,
+    /// The last event that was matched live. A catch-up begins after it.
+    pub after_sequence: u64,
+    /// Tells the breaker's trips apart. A pause has none.
+    pub trip: Option<Token>,
+    /// The receiver said that it is gone, so it is not probed.
+    pub for_good: bool,
+}
+
+impl Subscription {
+    /// An active subscription with every default, not yet stored.
+    pub fn new(user_id: UserId, method: Method, now: Timestamp) -> Self {
+        Self {
+            id: SubscriptionId::random(),
+            user_id,
+            name: None,
+            filter: Filter::default(),
+            method,
+            address: None,
+            secret: None,
+            retiring_secret: None,
+            headers: BTreeMap::new(),
+            payload_format: PayloadFormat::default(),
+            retry_schedule: DEFAULT_RETRY_SCHEDULE.into(),
+            rate_limit_per_minute: None,
+            max_failures: DEFAULT_MAX_FAILURES,
+            auto_resume: true,
+            status: Status::Active,
+            status_reason: None,
+            stop: None,
+            created_after: 0,
+            created_at: now,
+            updated_at: now,
+            revision: 0,
+        }
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.status == Status::Active
+    }
+
+    /// Whether fanout, rather than a catch-up or nobody, owes it the event at `sequence`.
+    ///
+    /// Fanout may come back to an event after a crash, so this looks at where the subscription
+    /// stopped and not only at whether it has.
+    pub fn was_live_at(&self, sequence: u64) -> bool {
+        self.status != Status::Deleted
+            && sequence > self.created_after
+            && self.stop.as_ref().is_none_or(|stop| sequence <= stop.after_sequence)
+    }
+
+    /// The wait after `failures` failed attempts, or `None` once the retries are used up.
+    pub fn retry_delay(&self, failures: u32) -> Option<Duration> {
+        let seconds = self.retry_schedule.get(failures.checked_sub(1)? as usize)?;
+        Some(Duration::from_secs((*seconds).into()))
+    }
+}

@@ -1,0 +1,42 @@
+//! Fitting users' text into places with limits.
+
+use std::borrow::Cow;
+
+/// At most `max` code points, ending in an ellipsis if something was cut.
+pub fn shorten(text: &str, max: usize) -> Cow<'_, str> {
+    if text.chars().nth(max).is_none() {
+        return text.into();
+    }
+    text.chars().take(max.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// Replaces whatever could break a line, drive a terminal or reverse the text around it.
+pub fn one_line(text: &str) -> Cow<'_, str> {
+    let disruptive =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if text.contains(disruptive) {
+        text.replace(disruptive, "\u{fffd}").into()
+    } else {
+        text.into()
+    }
+}
+
+/// The candidate that `word` is most likely a misspelling of.
+pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = shorten(word, 100).to_lowercase();
+    let likeness = |candidate: &str| strsim::jaro_winkler(&word, &candidate.to_lowercase());
+    candidates
+        .into_iter()
+        .map(|candidate| (likeness(candidate), candidate))
+        .filter(|(likeness, _)| *likeness > 0.85)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+/// The end of a message about an unknown word: the likely one, or else all that are known.
+pub fn suggest(word: &str, known: &[&str]) -> String {
+    match closest(word, known.iter().copied()) {
+        Some(likely) => format!("did you mean `{likely}`?"),
+        None => format!("use one of {}", known.join(", ")),
+    }
+}

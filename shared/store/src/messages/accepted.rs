@@ -1,0 +1,44 @@
+//! Events on their way to the log.
+
+use std::collections::BTreeMap;
+
+use bellhook_model::ids::Token;
+use bellhook_model::notice::Notice;
+use bellhook_model::{Event, UserId};
+use serde::{Deserialize, Serialize};
+
+use super::Envelope;
+use crate::ports::QueueName;
+use crate::record::pack;
+use crate::{Result, Store};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Accepted {
+    /// Tells this message, coming again, from another that repeats one of its event ids.
+    pub token: Token,
+    pub events: Vec<Event>,
+}
+
+impl Store {
+    /// Once this succeeds, each event will reach its user's log, in the order given.
+    pub async fn accept(&self, events: Vec<(UserId, Event)>) -> Result<()> {
+        let mut by_user = BTreeMap::<_, Vec<_>>::new();
+        for (user, event) in events {
+            by_user.entry(user).or_default().push(event);
+        }
+        let now = self.now();
+        let mut envelopes = Vec::new();
+        for (user, events) in by_user {
+            for events in pack(events, 500, |event| event.text().len()) {
+                let body = Accepted { token: Token::random(), events };
+                let group = user.to_string();
+                envelopes.push(Envelope::new(QueueName::Events, group, user.clone(), now, body));
+            }
+        }
+        self.send(&envelopes).await
+    }
+
+    pub async fn announce(&self, notice: Notice) -> Result<()> {
+        self.accept(notice.events(self.now())).await
+    }
+}

@@ -1,0 +1,24 @@
+//! Time is passed in, so that tests need not sleep through backoff or retention.
+
+use async_trait::async_trait;
+use bellhook_model::Timestamp;
+
+#[async_trait]
+pub trait Clock: Send + Sync {
+    fn now(&self) -> Timestamp;
+
+    async fn sleep_until(&self, time: Timestamp);
+}
+
+pub struct SystemClock;
+
+#[async_trait]
+impl Clock for SystemClock {
+    fn now(&self) -> Timestamp {
+        std::time::SystemTime::now().into()
+    }
+
+    async fn sleep_until(&self, time: Timestamp) {
+        tokio::time::sleep(time.since(self.now())).await;
+    }
+}

@@ -1,0 +1,86 @@
+//! Messages that a function kept failing on, stored so that they can be sent again.
+
+use bellhook_model::ids::digest;
+use bellhook_model::text::shorten;
+use bellhook_model::{Timestamp, UserId};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::FAILURE_RETENTION;
+use crate::messages::{Envelope, Job};
+use crate::ports::{Key, Range, Write};
+use crate::record::put;
+use crate::{Page, Result, Store, layout};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DeadLetter {
+    pub id: String,
+    pub stored_at: Timestamp,
+    pub content: Content,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    Message(Envelope<Box<RawValue>>),
+    /// The start of something that is no message of ours. It is listed for the operator.
+    Foreign(String),
+}
+
+fn key(user: &UserId, id: &str) -> Key {
+    Key::new(layout::dead_letters(user), id)
+}
+
+impl Store {
+    pub async fn store_dead_letter(&self, message: &str) -> Result<()> {
+        let now = self.now();
+        let (user, due, content) = match Envelope::parse(message) {
+            Ok(envelope) => (envelope.user.clone(), envelope.due, Content::Message(envelope)),
+            Err(_) => (UserId::global(), now, Content::Foreign(shorten(message, 50_000).into())),
+        };
+        // The same message gets the same id, and ids sort by time.
+        let id =
+            format!("{:012x}{}", due.millis(), hex::encode(&digest(&[message.as_bytes()])[..10]));
+        let row = put(key(&user, &id), &DeadLetter { id: id.clone(), stored_at: now, content });
+        self.write_all(vec![row.until(now + FAILURE_RETENTION)]).await
+    }
+
+    /// Oldest first.
+    pub async fn dead_letters(
+        &self,
+        user: &UserId,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<Page<DeadLetter>> {
+        self.page(Range::all(layout::dead_letters(user)).after(cursor).limit(limit)).await
+    }
+
+    pub async fn dead_letter(&self, user: &UserId, id: &str) -> Result<Option<DeadLetter>> {
+        if id.len() != 32 {
+            return Ok(None);
+        }
+        self.read(&key(user, id)).await
+    }
+
+    /// Puts the message back on its queue, and only then takes it off the list.
+    pub async fn resend_dead_letter(
+        &self,
+        id: &str,
+        envelope: Envelope<Box<RawValue>>,
+    ) -> Result<()> {
+        let user = envelope.user.clone();
+        match serde_json::from_str::<Job>(envelope.body.get()) {
+            // A delivery's age counts from now, or an old one would fail without being tried.
+            Ok(mut job) => {
+                job.deliveries.iter_mut().for_each(|pending| pending.queued_at = self.now());
+                self.send(&[envelope.with_body(job)]).await?;
+            }
+            Err(_) => self.send(&[envelope]).await?,
+        }
+        self.discard_dead_letter(&user, id).await
+    }
+
+    pub async fn discard_dead_letter(&self, user: &UserId, id: &str) -> Result<()> {
+        self.write_all(vec![Write::delete(key(user, id))]).await
+    }
+}

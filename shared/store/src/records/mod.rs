@@ -1,0 +1,24 @@
+//! Each kind of record, with the rules for reading and changing it.
+
+pub mod dead_letters;
+pub mod deliveries;
+pub mod health;
+pub mod history;
+pub mod idempotency;
+pub mod instance;
+pub mod keys;
+pub mod lists;
+pub mod log;
+pub mod pace;
+pub mod peers;
+pub mod preferences;
+pub mod replays;
+pub mod sources;
+pub mod statistics;
+pub mod subscriptions;
+pub mod users;
+
+use std::time::Duration;
+
+/// How long failures, dead letters and replays are kept: longer than any queue keeps a message.
+pub const FAILURE_RETENTION: Duration = Duration::from_secs(30 * 86_400);

@@ -1,0 +1,185 @@
+//! Sources, and the lease that says which poller may move them.
+
+use std::time::Duration;
+
+use bellhook_model::source::Source;
+use bellhook_model::{SourceId, Timestamp, UserId};
+use serde::{Deserialize, Serialize};
+
+use super::FAILURE_RETENTION;
+use crate::ports::{Condition, Key, Range, Write};
+use crate::record::put;
+use crate::{Contention, Page, Result, Store, layout};
+
+/// What a running poller watches. It changes when a newer poller starts, and when a source does.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+struct Control {
+    epoch: u64,
+}
+
+fn control_key() -> Key {
+    layout::instance("poller")
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Lease {
+    pub epoch: u64,
+    unchanged: Condition,
+}
+
+/// Something from the RPC that could not be made into an event.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Malformed {
+    pub noticed_at: Timestamp,
+    pub reason: String,
+    /// The start of what the RPC sent.
+    pub received: String,
+}
+
+impl Store {
+    pub async fn source(&self, user: &UserId, id: SourceId) -> Result<Option<Source>> {
+        self.read(&layout::source(user, id)).await
+    }
+
+    /// One user's, or everyone's.
+    pub async fn sources(
+        &self,
+        user: Option<&UserId>,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<Page<Source>> {
+        let all = Range::all(layout::SOURCES).limit(limit);
+        self.page(user.map_or(all.clone(), |user| all.under(user)).after(cursor)).await
+    }
+
+    pub async fn all_sources(&self) -> Result<Vec<Source>> {
+        self.read_all(Range::all(layout::SOURCES)).await
+    }
+
+    /// False if the user has as many sources as are allowed.
+    pub async fn create_source(&self, source: &Source) -> Result<bool> {
+        let (user, mut contention) = (&source.user_id, Contention::default());
+        loop {
+            let mut head = self.head_to_change(user).await?;
+            if head.sources >= self.settings.max_sources_per_user {
+                return Ok(false);
+            }
+            head.sources += 1;
+            let row = put(layout::source(user, source.id), source);
+            if self
+                .commit(vec![head.swap(user), row, self.nudge_poller().await?], &mut contention)
+                .await?
+            {
+                return Ok(true);
+            }
+        }
+    }
+
+    /// False if there is no such source.
+    pub async fn delete_source(&self, user: &UserId, id: SourceId) -> Result<bool> {
+        let mut contention = Contention::default();
+        loop {
+            let mut head = self.head(user).await?;
+            if self.source(user, id).await?.is_none() {
+                return Ok(false);
+            }
+            head.sources = head.sources.saturating_sub(1);
+            let row = Write::delete(layout::source(user, id));
+            if self
+                .commit(vec![head.swap(user), row, self.nudge_poller().await?], &mut contention)
+                .await?
+            {
+                return Ok(true);
+            }
+        }
+    }
+
+    /// A user's change, which the poller then takes up. `None` if there is no such source.
+    pub async fn edit_source(
+        &self,
+        user: &UserId,
+        id: SourceId,
+        edit: impl Fn(&mut Source),
+    ) -> Result<Option<Source>> {
+        let (key, mut contention) = (layout::source(user, id), Contention::default());
+        loop {
+            let (Some(mut source), unchanged) = self.read_to_change(&key).await? else {
+                return Ok(None);
+            };
+            edit(&mut source);
+            let row = put(key.clone(), &source).when(unchanged);
+            if self.commit(vec![row, self.nudge_poller().await?], &mut contention).await? {
+                return Ok(Some(source));
+            }
+        }
+    }
+
+    /// Stores how far the poller has read, and keeps whatever the user has changed meanwhile.
+    /// False if the source is gone, or a poller with a later epoch has moved it.
+    pub async fn save_progress(&self, progress: &Source, epoch: u64) -> Result<bool> {
+        let key = layout::source(&progress.user_id, progress.id);
+        self.update(&key, |stored: Option<Source>| {
+            let Some(stored) = stored.filter(|stored| stored.epoch <= epoch) else {
+                return (None, false);
+            };
+            let asked_at =
+                |source: &Source| source.backfill.as_ref().map(|backfill| backfill.requested_at);
+            let same_backfill = asked_at(&stored) == asked_at(progress);
+            let backfill = if same_backfill { progress.backfill.clone() } else { stored.backfill };
+            let Source { name, rpcs, events, .. } = stored;
+            let merged = Source { name, rpcs, events, backfill, epoch, ..progress.clone() };
+            (Some(put(key.clone(), &merged)), true)
+        })
+        .await
+    }
+
+    /// The last ledger whose events are all in the log, and not merely queued for it.
+    pub async fn complete_through(&self, source: &Source) -> Result<u32> {
+        if let Some(in_transit) = &source.in_transit
+            && self.marker(&source.user_id, &in_transit.event_id).await?.is_none()
+        {
+            return Ok(in_transit.logged_through);
+        }
+        Ok(source.cursor.complete_ledger())
+    }
+
+    /// `fingerprint` keeps one thing from being set aside twice.
+    pub async fn set_aside(
+        &self,
+        id: SourceId,
+        fingerprint: &str,
+        malformed: &Malformed,
+    ) -> Result<()> {
+        let row = put(Key::new(layout::malformed(id), fingerprint), malformed);
+        self.write_all(vec![row.until(malformed.noticed_at + FAILURE_RETENTION)]).await
+    }
+
+    pub async fn malformed(&self, id: SourceId, limit: usize) -> Result<Vec<Malformed>> {
+        Ok(self.page(Range::all(layout::malformed(id)).descending().limit(limit)).await?.items)
+    }
+
+    async fn nudge_poller(&self) -> Result<Write> {
+        let Lease { epoch, unchanged } = self.lease().await?;
+        Ok(put(control_key(), &Control { epoch }).when(unchanged))
+    }
+
+    /// The lease as it stands, whoever holds it.
+    pub async fn lease(&self) -> Result<Lease> {
+        let (control, unchanged) = self.read_to_change::<Control>(&control_key()).await?;
+        Ok(Lease { epoch: control.unwrap_or_default().epoch, unchanged })
+    }
+
+    /// Raises the epoch, which tells the poller before to stop, and returns it.
+    pub async fn take_lease(&self) -> Result<u64> {
+        self.update(&control_key(), |control: Option<Control>| {
+            let epoch = control.unwrap_or_default().epoch + 1;
+            (Some(put(control_key(), &Control { epoch })), epoch)
+        })
+        .await
+    }
+
+    /// Returns when a source or the lease has changed since `seen`, or after `timeout`.
+    pub async fn wait_for_sources(&self, seen: Lease, timeout: Duration) -> Result<()> {
+        self.table.wait_for_change(&control_key(), seen.unchanged, timeout).await
+    }
+}
