@@ -7,13 +7,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use aws_sdk_dynamodb::types::{
     Delete, DeleteRequest, KeysAndAttributes, Put, PutRequest, ReturnValuesOnConditionCheckFailure,
-    TransactWriteItem, WriteRequest,
+    TransactWriteItem, Update, WriteRequest,
 };
 use aws_sdk_dynamodb::{Client, Error as Dynamo};
-use bellhook_model::Timestamp;
 use bellhook_store::ports::{
-    Action, Clock, Condition, Counters, Key, Range, Row, Rows, Table, Write, check_batch,
-    check_keys, check_transaction,
+    Action, Clock, Condition, Key, Range, Row, Rows, Table, Write, check_batch, check_keys,
+    check_transaction,
 };
 use bellhook_store::{Error, Result};
 use futures_util::future::try_join_all;
@@ -46,6 +45,21 @@ impl DynamoTable {
 
     /// A plain write, which costs half of what a transaction of one does.
     async fn write_one(&self, write: &Write) -> Result<(), Dynamo> {
+        if let Action::Add { amounts, expires_at } = &write.action {
+            let (expression, names, values) = item::addition(amounts, *expires_at);
+            let update = self
+                .client
+                .update_item()
+                .table_name(&self.name)
+                .set_key(Some(item::key(&write.key)));
+            update
+                .update_expression(expression)
+                .set_expression_attribute_names(names)
+                .set_expression_attribute_values(values)
+                .send()
+                .await?;
+            return Ok(());
+        }
         let (condition, values) = item::expression(write.condition, self.clock.now());
         let Action::Put { value, version, expires_at } = &write.action else {
             let delete = self
@@ -95,6 +109,16 @@ impl DynamoTable {
                     .set_expression_attribute_values(values)
                     .build()
                     .map(|delete| entry.delete(delete)),
+                Action::Add { amounts, expires_at } => {
+                    let (expression, names, values) = item::addition(amounts, *expires_at);
+                    (Update::builder().table_name(&self.name))
+                        .set_key(Some(item::key(key)))
+                        .update_expression(expression)
+                        .set_expression_attribute_names(names)
+                        .set_expression_attribute_values(values)
+                        .build()
+                        .map(|update| entry.update(update))
+                }
             }
             .expect("the table and the key are set")
             .build()
@@ -115,6 +139,7 @@ impl DynamoTable {
                         .build()
                         .map(|put| request.put_request(put))
                 }
+                Action::Add { .. } => unreachable!("a batch is checked to hold no addition"),
                 Action::Delete => {
                     let delete = DeleteRequest::builder().set_key(Some(item::key(key)));
                     delete.build().map(|delete| request.delete_request(delete))
@@ -255,24 +280,6 @@ impl Table for DynamoTable {
         try_join_all(writes.chunks(MAX_BATCH_WRITE).map(|writes| self.write_batch(writes)))
             .await
             .map(drop)
-    }
-
-    async fn add(&self, key: &Key, amounts: Counters, expires_at: Timestamp) -> Result<()> {
-        check_keys([key].into_iter())?;
-        let mut call =
-            (self.client.update_item().table_name(&self.name).set_key(Some(item::key(key))))
-                .expression_attribute_values(":expires", item::number(expires_at.seconds()));
-        let mut expression = String::from("SET expires = :expires");
-        for (n, (name, amount)) in amounts.into_iter().enumerate() {
-            expression += &format!("{} #n{n} :n{n}", if n == 0 { " ADD" } else { "," });
-            call = call
-                .expression_attribute_names(
-                    format!("#n{n}"),
-                    format!("{}{name}", item::COUNTER_PREFIX),
-                )
-                .expression_attribute_values(format!(":n{n}"), item::number(amount));
-        }
-        call.update_expression(expression).send().await.map(drop).map_err(unavailable)
     }
 
     async fn wait_for_change(&self, key: &Key, seen: Condition, timeout: Duration) -> Result<()> {

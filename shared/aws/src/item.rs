@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use aws_sdk_dynamodb::primitives::Blob;
 use aws_sdk_dynamodb::types::AttributeValue;
 use bellhook_model::Timestamp;
-use bellhook_store::ports::{Condition, Key, Row, Version};
+use bellhook_store::ports::{Condition, Counters, Key, Row, Version};
 
 pub type Item = HashMap<String, AttributeValue>;
 
@@ -71,4 +71,20 @@ pub fn expression(condition: Condition, now: Timestamp) -> (Option<String>, Opti
         }
     };
     (Some(expression.into()), Some(values))
+}
+
+/// An update expression, with its names and values.
+pub fn addition(
+    amounts: &Counters,
+    expires_at: Option<Timestamp>,
+) -> (String, Option<HashMap<String, String>>, Option<Item>) {
+    let (mut terms, mut names, mut values) = (Vec::new(), HashMap::new(), Item::new());
+    for (n, (name, amount)) in amounts.iter().enumerate() {
+        terms.push(format!("#n{n} :n{n}"));
+        names.insert(format!("#n{n}"), format!("{COUNTER_PREFIX}{name}"));
+        values.insert(format!(":n{n}"), number(*amount));
+    }
+    values.extend(expires_at.map(|time| (":expires".into(), number(time.seconds()))));
+    let expiry = if expires_at.is_some() { "SET expires = :expires " } else { "" };
+    (format!("{expiry}ADD {}", terms.join(", ")), Some(names), Some(values))
 }

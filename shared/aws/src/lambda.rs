@@ -31,9 +31,12 @@ fn incoming(mut message: SqsMessage) -> Incoming {
 }
 
 /// A function behind an SQS mapping that has `ReportBatchItemFailures`.
-pub fn consume<C: Consumer>(secrets: Secrets, build: impl FnOnce(Store) -> C) -> Exit {
+pub fn consume<C: Consumer>(
+    secrets: Secrets,
+    build: impl AsyncFnOnce(Store) -> anyhow::Result<C>,
+) -> Exit {
     start(secrets, async |store| {
-        let consumer = build(store);
+        let consumer = build(store).await?;
         let handle = async |event: LambdaEvent<SqsEvent>| {
             let batch = event.payload.records.into_iter().map(incoming).collect();
             let mut response = SqsBatchResponse::default();
@@ -47,17 +50,15 @@ pub fn consume<C: Consumer>(secrets: Secrets, build: impl FnOnce(Store) -> C) ->
 }
 
 /// A function that a timer starts, with most of its timeout as its budget.
-pub fn on_timer<J>(
+pub fn on_timer(
     secrets: Secrets,
-    build: impl FnOnce(Store) -> J,
-    run: impl AsyncFn(&J, Budget) -> bellhook_store::Result<()>,
+    run: impl AsyncFn(&Store, Budget) -> bellhook_store::Result<()>,
 ) -> Exit {
     start(secrets, async |store| {
-        let job = build(store);
         let handle = async |event: LambdaEvent<IgnoredAny>| {
             let left =
                 event.context.deadline().duration_since(SystemTime::now()).unwrap_or_default();
-            run(&job, Budget::of(left.saturating_sub(WIND_DOWN)))
+            run(&store, Budget::of(left.saturating_sub(WIND_DOWN)))
                 .await
                 .map_err(lambda_runtime::Error::from)
         };

@@ -12,7 +12,7 @@ use bellhook_store::{Error, Result};
 
 pub use dynamodb::DynamoTable;
 pub use sqs::{SqsQueue, decode_body};
-pub use start::Secrets;
+pub use start::{Secrets, config};
 
 /// The SDK's errors say what happened only in their sources.
 fn unavailable(error: impl std::error::Error) -> Error {

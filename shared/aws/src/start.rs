@@ -21,6 +21,13 @@ pub enum Secrets {
     EncryptionAndAdminKeys,
 }
 
+pub async fn config() -> SdkConfig {
+    // Lambda drops idle connections silently, so a try has to end soon enough to leave time for another.
+    let timeouts =
+        TimeoutConfig::builder().operation_attempt_timeout(Duration::from_secs(4)).build();
+    aws_config::defaults(BehaviorVersion::latest()).timeout_config(timeouts).load().await
+}
+
 pub async fn connect(secrets: Secrets) -> Result<Store> {
     let mut settings = Settings::read(|name| std::env::var(name).ok())?;
     let filter = EnvFilter::try_new(&settings.log).context("BELLHOOK_LOG")?;
@@ -32,11 +39,7 @@ pub async fn connect(secrets: Secrets) -> Result<Store> {
         .with_env_filter(filter)
         .init();
 
-    // Lambda drops idle connections silently, so a try has to end soon enough to leave time for another.
-    let timeouts =
-        TimeoutConfig::builder().operation_attempt_timeout(Duration::from_secs(4)).build();
-    let config =
-        aws_config::defaults(BehaviorVersion::latest()).timeout_config(timeouts).load().await;
+    let config = config().await;
 
     let encryption_key = match secrets {
         Secrets::None => Secret::random(""),

@@ -9,7 +9,8 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use crate::writer::Writer;
 
-const FILE_NAME: &str = "bellhook.db";
+pub const LOCK_NAME: &str = "lock";
+pub const FILE_NAME: &str = "bellhook.db";
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"BELL");
 const FORMAT: i32 = 1;
 
@@ -72,7 +73,7 @@ pub struct Database {
 impl Database {
     pub fn open(folder: &Path) -> Result<Self, OpenError> {
         let other = |error: std::io::Error| OpenError::Other(folder.into(), error.into());
-        let lock = File::create(folder.join("lock")).map_err(other)?;
+        let lock = File::create(folder.join(LOCK_NAME)).map_err(other)?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => OpenError::InUse(folder.into()),
             TryLockError::Error(error) => other(error),

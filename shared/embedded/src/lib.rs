@@ -2,6 +2,7 @@
 
 mod database;
 mod dispatch;
+pub mod maintenance;
 mod queue;
 mod schedule;
 mod table;

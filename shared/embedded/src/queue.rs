@@ -80,4 +80,8 @@ impl Queue for SqliteQueue {
     async fn depth(&self, queue: QueueName) -> Result<u64> {
         Ok(self.schedules[&queue].depth())
     }
+
+    fn backlog(&self, queue: QueueName, group: &str) -> u64 {
+        self.schedules[&queue].backlog(group)
+    }
 }

@@ -22,6 +22,7 @@ struct Group {
     /// Handed out, and not yet settled in the file.
     taken: HashSet<i64>,
     batches: usize,
+    depth: u64,
     place: Option<Place>,
 }
 
@@ -94,10 +95,17 @@ impl Schedule {
         self.state.lock().depth
     }
 
+    pub fn backlog(&self, group: &str) -> u64 {
+        self.state.lock().groups.get(group).map_or(0, |group| group.depth)
+    }
+
     pub fn arrived(&self, group: &str, due: Timestamp, count: u64) {
         self.update(|state| {
             state.depth += count;
-            state.change(group, |group| group.expect(Some(due)));
+            state.change(group, |group| {
+                group.depth += count;
+                group.expect(Some(due));
+            });
         });
     }
 
@@ -149,6 +157,7 @@ impl Schedule {
         self.update(|state| {
             state.depth -= gone as u64;
             state.change(group, |group| {
+                group.depth = group.depth.saturating_sub(gone as u64);
                 ids.iter().for_each(|id| _ = group.taken.remove(id));
                 group.expect(next_due);
             });

@@ -45,7 +45,7 @@ impl SqliteTable {
                     return Ok(None);
                 }
             }
-            writes.iter().try_for_each(|write| apply(connection, write))?;
+            writes.iter().try_for_each(|write| apply(connection, write, now))?;
             Ok(Some(writes))
         };
         let wake = move |written: Option<Vec<Write>>| {
@@ -86,27 +86,6 @@ impl Table for SqliteTable {
     async fn write_many(&self, writes: Vec<Write>) -> Result<()> {
         check_batch(&writes)?;
         self.write(writes).await
-    }
-
-    async fn add(&self, key: &Key, amounts: Counters, expires_at: Timestamp) -> Result<()> {
-        check_keys([key].into_iter())?;
-        let (key, now) = (key.clone(), self.now());
-        let work = move |connection: &Connection| {
-            let mut counters =
-                get(connection, &key, now)?.map(|row| row.counters).unwrap_or_default();
-            for (name, amount) in amounts {
-                *counters.entry(name).or_default() += amount;
-            }
-            let counters = serde_json::to_string(&counters).expect("counters have string keys");
-            connection
-                .prepare_cached(
-                    "INSERT INTO rows (partition, sort, version, expires_at, counters, value)
-                     VALUES (?1, ?2, 0, ?3, ?4, x'')
-                     ON CONFLICT DO UPDATE SET expires_at = ?3, counters = ?4",
-                )?
-                .execute(params![key.partition, key.sort, expires_at.seconds(), counters])
-        };
-        self.database.writer.write(work, drop).await
     }
 
     async fn wait_for_change(&self, key: &Key, seen: Condition, timeout: Duration) -> Result<()> {
@@ -198,7 +177,7 @@ fn holds(
     Ok(condition == version.map_or(Condition::Absent, Condition::Is))
 }
 
-fn apply(connection: &Connection, write: &Write) -> rusqlite::Result<()> {
+fn apply(connection: &Connection, write: &Write, now: i64) -> rusqlite::Result<()> {
     let Key { partition, sort } = &write.key;
     match &write.action {
         Action::Put { value, version, expires_at } => connection
@@ -211,6 +190,20 @@ fn apply(connection: &Connection, write: &Write) -> rusqlite::Result<()> {
         Action::Delete => connection
             .prepare_cached("DELETE FROM rows WHERE partition = ?1 AND sort = ?2")?
             .execute([partition, sort]),
+        Action::Add { amounts, expires_at } => {
+            let mut counters = get(connection, &write.key, now)?.map_or_else(Counters::new, |row| row.counters);
+            for (name, amount) in amounts {
+                *counters.entry(name.clone()).or_default() += amount;
+            }
+            let counters = serde_json::to_string(&counters).expect("counters have string keys");
+            connection
+                .prepare_cached(
+                    "INSERT INTO rows (partition, sort, version, expires_at, counters, value)
+                     VALUES (?1, ?2, 0, ?3, ?4, x'')
+                     ON CONFLICT DO UPDATE SET expires_at = ?3, counters = ?4",
+                )?
+                .execute(params![partition, sort, expires_at.map(Timestamp::seconds), counters])
+        }
     }
     .map(drop)
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use utoipa::ToSchema;
 
 use crate::Invalid;
 use crate::json::{Canonical, Json};
@@ -121,7 +122,7 @@ impl<'de> Deserialize<'de> for Event {
 }
 
 /// An event with its place in its user's log.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Logged {
     pub sequence: u64,
     pub event: Event,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::Timestamp;
@@ -30,7 +31,7 @@ pub fn derived_event_id(parts: &[&[u8]]) -> String {
 }
 
 /// Where the ids of events published without one come from.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EventIdSeed {
     at: Timestamp,
     entropy: [u8; 12],
@@ -50,7 +51,7 @@ impl EventIdSeed {
 
 macro_rules! uuid_ids {
     ($($name:ident),*) => {$(
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
         pub struct $name(Uuid);
 
         impl $name {
@@ -75,7 +76,14 @@ macro_rules! uuid_ids {
     )*};
 }
 
-uuid_ids!(SubscriptionId, SourceId, KeyId, ReplayId, DeliveryId, Token);
+uuid_ids!(SubscriptionId, SourceId, KeyId, ReplayId, DeliveryId, ScheduleId, Token);
+
+impl ScheduleId {
+    /// A notification is delivered under its own id.
+    pub fn delivery(self) -> DeliveryId {
+        DeliveryId(self.0)
+    }
+}
 
 impl SubscriptionId {
     /// The id of this subscription's delivery of an event, the same on every retry and replay.
@@ -89,7 +97,7 @@ impl SubscriptionId {
 }
 
 /// Safe to use in a row key and as an SQS message group.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "String")]
 pub struct UserId(Arc<str>);
 

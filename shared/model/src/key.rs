@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::ids::digest;
 use crate::{KeyId, Secret, Timestamp, UserId};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
     Publish,
@@ -15,6 +16,10 @@ pub enum Scope {
     PublishAny,
     Read,
     Manage,
+    Email,
+    Sms,
+    Sqs,
+    Eventbridge,
 }
 
 impl Scope {
@@ -26,6 +31,10 @@ impl Scope {
             Self::PublishAny => "publish_any",
             Self::Read => "read",
             Self::Manage => "manage",
+            Self::Email => "email",
+            Self::Sms => "sms",
+            Self::Sqs => "sqs",
+            Self::Eventbridge => "eventbridge",
         }
     }
 }

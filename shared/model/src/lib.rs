@@ -9,6 +9,8 @@ pub mod key;
 pub mod notice;
 pub mod peer;
 pub mod publication;
+pub mod scheduled;
+mod schema;
 pub mod secret;
 pub mod settings;
 pub mod signing;
@@ -16,6 +18,7 @@ pub mod source;
 pub mod subscription;
 pub mod text;
 pub mod time;
+pub mod tries;
 
 pub use event::{Event, Logged};
 pub use ids::{KeyId, ReplayId, SourceId, SubscriptionId, UserId};

@@ -13,6 +13,7 @@ use crate::{Event, Logged, Timestamp, UserId};
 /// A subscription raises at most one `bellhook.delivery.failed` in this many seconds.
 const FAILURE_NOTICE_SECONDS: i64 = 600;
 
+#[derive(Debug, Clone)]
 pub struct Notice {
     event_type: &'static str,
     entity_type: &'static str,

@@ -1,11 +1,12 @@
 //! Another instance that a user's entities are mirrored to.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::subscription::Address;
 use crate::{Event, Invalid, Sealed, Timestamp};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Direction {
     Push,
@@ -14,7 +15,7 @@ pub enum Direction {
     Bidirectional,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SyncScope {
     #[default]

@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::subscription::Address;
 use crate::{SourceId, Timestamp, UserId};
 
 const MAX_NAMES_SEEN: usize = 50;
+const LEDGER_INTERVAL: Duration = Duration::from_secs(5);
 const MAX_GAPS: usize = 20;
 
 /// A place in a network's stream of events, as `getEvents` spells it. Reading resumes after it.
@@ -75,13 +78,13 @@ impl fmt::Display for Cursor {
 }
 
 /// A ledger, and when it closed. Nodes before version 23 do not tell the time.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Ledger {
     pub sequence: u32,
     pub closed_at: Option<Timestamp>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum GapCause {
     /// The ledgers had left the RPC's history before they were read.
@@ -91,7 +94,7 @@ pub enum GapCause {
 }
 
 /// Ledgers that could not be read.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Gap {
     pub from_ledger: u32,
     pub to_ledger: Option<u32>,
@@ -99,7 +102,7 @@ pub struct Gap {
     pub noticed_at: Timestamp,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TroubleKind {
     RpcError,
@@ -110,7 +113,7 @@ pub enum TroubleKind {
 }
 
 /// What keeps a source from moving.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Trouble {
     pub kind: TroubleKind,
     pub message: String,
@@ -172,8 +175,56 @@ pub struct Source {
 }
 
 impl Source {
+    /// One that keeps every event from the ledger after `tip` on.
+    pub fn new(
+        user_id: UserId,
+        contract: String,
+        passphrase: String,
+        rpcs: Vec<Address>,
+        tip: Ledger,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            id: SourceId::random(),
+            user_id,
+            name: None,
+            contract,
+            passphrase,
+            rpcs,
+            events: None,
+            created_at: now,
+            cursor: Cursor::end_of(tip.sequence),
+            epoch: 0,
+            tip,
+            in_transit: None,
+            backfill: None,
+            trouble: None,
+            gaps: Vec::new(),
+            resets: 0,
+            names_seen: BTreeMap::new(),
+            events_queued: 0,
+            events_malformed: 0,
+        }
+    }
+
     pub fn keeps(&self, name: &str) -> bool {
         self.events.as_ref().is_none_or(|names| names.iter().any(|kept| kept == name))
+    }
+
+    /// The last ledger whose events are known to be in the log, and not merely queued for it.
+    pub fn complete_through_ledger(&self) -> u32 {
+        let in_transit = self.in_transit.as_ref();
+        in_transit.map_or(self.cursor.complete_ledger(), |in_transit| in_transit.logged_through)
+    }
+
+    pub fn ledgers_behind(&self) -> u32 {
+        self.tip.sequence.saturating_sub(self.cursor.complete_ledger())
+    }
+
+    /// Roughly how long ago the last ledger that was read closed.
+    pub fn lag(&self, now: Timestamp) -> Duration {
+        let known_until = self.tip.closed_at.or(self.trouble.as_ref().map(|trouble| trouble.since));
+        now.since(known_until.unwrap_or(now)) + LEDGER_INTERVAL * self.ledgers_behind()
     }
 
     /// A contract can make up names without end, so only the first ones, and the wanted ones, count.

@@ -5,29 +5,68 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::filter::Filter;
 use crate::ids::Token;
+use crate::key::Scope;
 use crate::{Sealed, SubscriptionId, Timestamp, UserId};
 
 pub const DEFAULT_MAX_FAILURES: u32 = 10;
 pub const DEFAULT_RETRY_SCHEDULE: [u32; 4] = [1, 5, 30, 300];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Method {
     Webhook,
     Sse,
     Discord,
+    Slack,
+    Email,
+    Sms,
+    Sqs,
+    Eventbridge,
 }
 
 impl Method {
+    pub const ALL: [Self; 8] = [
+        Self::Webhook,
+        Self::Discord,
+        Self::Slack,
+        Self::Sse,
+        Self::Email,
+        Self::Sms,
+        Self::Sqs,
+        Self::Eventbridge,
+    ];
+
+    /// What a key needs in order to use a channel that spends the operator's money or good name.
+    pub fn scope(self) -> Option<Scope> {
+        match self {
+            Self::Webhook | Self::Sse | Self::Discord | Self::Slack => None,
+            Self::Email => Some(Scope::Email),
+            Self::Sms => Some(Scope::Sms),
+            Self::Sqs => Some(Scope::Sqs),
+            Self::Eventbridge => Some(Scope::Eventbridge),
+        }
+    }
+
+    /// The field of a subscription that holds the address.
+    pub fn address_field(self) -> &'static str {
+        if self.scope().is_some() { "recipient" } else { "webhook_url" }
+    }
+
     /// Also the name of the preference that turns the method off.
     pub fn name(self) -> &'static str {
         match self {
             Self::Webhook => "webhook",
             Self::Sse => "sse",
             Self::Discord => "discord",
+            Self::Slack => "slack",
+            Self::Email => "email",
+            Self::Sms => "sms",
+            Self::Sqs => "sqs",
+            Self::Eventbridge => "eventbridge",
         }
     }
 }
@@ -38,7 +77,7 @@ impl fmt::Display for Method {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum PayloadFormat {
     #[default]
@@ -47,7 +86,7 @@ pub enum PayloadFormat {
     Data,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Active,
@@ -86,6 +125,7 @@ pub struct Subscription {
     pub retiring_secret: Option<RetiringSecret>,
     pub headers: BTreeMap<String, Sealed>,
     pub payload_format: PayloadFormat,
+    pub template: Option<String>,
 
     /// Seconds to wait before each retry.
     pub retry_schedule: Vec<u32>,
@@ -130,6 +170,7 @@ impl Subscription {
             retiring_secret: None,
             headers: BTreeMap::new(),
             payload_format: PayloadFormat::default(),
+            template: None,
             retry_schedule: DEFAULT_RETRY_SCHEDULE.into(),
             rate_limit_per_minute: None,
             max_failures: DEFAULT_MAX_FAILURES,
@@ -144,6 +185,10 @@ impl Subscription {
         }
     }
 
+    pub fn exists(&self) -> bool {
+        self.status != Status::Deleted
+    }
+
     pub fn is_active(&self) -> bool {
         self.status == Status::Active
     }
@@ -153,7 +198,7 @@ impl Subscription {
     /// Fanout may come back to an event after a crash, so this looks at where the subscription
     /// stopped and not only at whether it has.
     pub fn was_live_at(&self, sequence: u64) -> bool {
-        self.status != Status::Deleted
+        self.exists()
             && sequence > self.created_after
             && self.stop.as_ref().is_none_or(|stop| sequence <= stop.after_sequence)
     }

@@ -40,3 +40,9 @@ pub fn suggest(word: &str, known: &[&str]) -> String {
         None => format!("use one of {}", known.join(", ")),
     }
 }
+
+/// Takes secrets out of what another party said. Short ones would match by chance, and are left.
+pub fn redact<'a>(text: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
+    let long = secrets.into_iter().filter(|secret| secret.len() >= 8);
+    long.fold(text.into(), |text: String, secret| text.replace(secret, "(hidden)"))
+}

@@ -2,8 +2,9 @@
 
 use std::fmt::Display;
 
+use bellhook_model::ids::{ScheduleId, Token};
 use bellhook_model::key::KeyHash;
-use bellhook_model::{ReplayId, SourceId, SubscriptionId, UserId};
+use bellhook_model::{KeyId, ReplayId, SourceId, SubscriptionId, UserId};
 
 use crate::ports::Key;
 
@@ -91,6 +92,10 @@ pub fn key_by_hash(hash: &KeyHash) -> Key {
     Key::new(format!("key/{}", hash.0), ALONE)
 }
 
+pub fn key_by_id(id: KeyId) -> Key {
+    Key::new(format!("key-id/{id}"), ALONE)
+}
+
 pub fn keys(user: &UserId) -> String {
     format!("keys/{user}")
 }
@@ -114,4 +119,29 @@ pub fn dead_letters(user: &UserId) -> String {
 /// By minute.
 pub fn statistics(user: &UserId) -> String {
     format!("statistics/{user}")
+}
+
+pub fn trial(token: Token) -> Key {
+    Key::new(format!("trial/{token}"), ALONE)
+}
+
+pub fn signing(user: &UserId) -> Key {
+    Key::new(format!("user/{user}"), "signing")
+}
+
+pub fn scheduled(user: &UserId, id: ScheduleId) -> Key {
+    Key::new(format!("scheduled/{user}/{id}"), ALONE)
+}
+
+/// By time, then priority.
+pub fn shelf(user: &UserId, name: &str) -> String {
+    format!("shelf/{user}/{name}")
+}
+
+pub fn tallies(user: &UserId) -> String {
+    format!("tallies/{user}")
+}
+
+pub fn stream_slot(number: u32) -> Key {
+    Key::new("stream-slots", number)
 }

@@ -6,6 +6,7 @@ mod record;
 mod vault;
 
 pub mod messages;
+pub mod metrics;
 pub mod ports;
 pub mod records;
 
@@ -17,18 +18,31 @@ pub use error::{Error, Result};
 pub use record::{Contention, Page};
 pub use vault::Vault;
 
+use metrics::Metrics;
 use ports::{Clock, Queue, Table};
 
 /// All that a function needs of the world it runs in. Cheap to clone.
 ///
 /// Each module of [`records`] adds the methods for its kind of record.
 #[derive(Clone)]
-pub struct Store {
+pub struct Store(Arc<Parts>);
+
+#[doc(hidden)]
+pub struct Parts {
     table: Arc<dyn Table>,
     queue: Arc<dyn Queue>,
     clock: Arc<dyn Clock>,
-    vault: Arc<Vault>,
-    settings: Arc<Settings>,
+    vault: Vault,
+    settings: Settings,
+    metrics: Metrics,
+}
+
+impl std::ops::Deref for Store {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
 }
 
 impl Store {
@@ -39,7 +53,7 @@ impl Store {
         vault: Vault,
         settings: Settings,
     ) -> Self {
-        Self { table, queue, clock, vault: Arc::new(vault), settings: Arc::new(settings) }
+        Self(Arc::new(Parts { table, queue, clock, vault, settings, metrics: Metrics::default() }))
     }
 
     pub fn now(&self) -> Timestamp {
@@ -48,6 +62,10 @@ impl Store {
 
     pub fn clock(&self) -> &dyn Clock {
         &*self.clock
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.metrics
     }
 
     pub fn vault(&self) -> &Vault {

@@ -201,6 +201,12 @@ impl Conditions {
     }
 }
 
+impl From<Conditions> for Canonical {
+    fn from(conditions: Conditions) -> Self {
+        conditions.source
+    }
+}
+
 impl Serialize for Conditions {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.source.serialize(serializer)

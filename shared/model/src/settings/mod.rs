@@ -10,6 +10,8 @@ use crate::{Invalid, Secret};
 
 pub const PREFIX: &str = "BELLHOOK_";
 
+const TEN_YEARS_MS: u64 = 3_650 * 86_400_000;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Environment {
     Development,
@@ -102,6 +104,45 @@ settings! {
     local_peer_id: Option<String> = "LOCAL_PEER_ID" | "NEOTOMA_LOCAL_PEER_ID", "", parse::optional(parse::text);
     /// For peer sync: the application's base URL, from which peers fetch its entities.
     local_peer_url: Option<String> = "LOCAL_PEER_URL" | "NEOTOMA_PUBLIC_BASE_URL", "", parse::optional(parse::url);
+    /// `false` stops scheduled notifications from being accepted or sent. They stay pending.
+    scheduler_enabled: bool = "SCHEDULER_ENABLED" | "SCHEDULER_ENABLED", "true", parse::flag;
+    /// Milliseconds between the scheduler's runs in `bellhook serve`. On AWS it runs every minute.
+    scheduler_interval: Duration = "SCHEDULER_POLL_INTERVAL_MS" | "SCHEDULER_POLL_INTERVAL_MS", "10000", parse::millis(10..=60_000);
+    /// Milliseconds after which a notification that is still PROCESSING is recovered.
+    scheduler_lock: Duration = "SCHEDULER_LOCK_TIMEOUT_MS" | "SCHEDULER_LOCK_TIMEOUT_MS", "60000", parse::millis(30_000..=3_600_000);
+    /// Milliseconds before a scheduled notification's first retry.
+    retry_base_delay: Duration = "RETRY_BASE_DELAY_MS" | "RETRY_BASE_DELAY_MS", "5000", parse::millis(1..=86_400_000);
+    /// By how much each further wait grows.
+    retry_multiplier: f64 = "RETRY_MULTIPLIER" | "RETRY_MULTIPLIER", "2", parse::factor;
+    /// The longest such wait, in milliseconds.
+    retry_max_delay: Duration = "RETRY_MAX_DELAY_MS" | "RETRY_MAX_DELAY_MS", "3600000", parse::millis(1..=86_400_000);
+    /// Whether each such wait is varied by up to a quarter.
+    retry_jitter: bool = "RETRY_JITTER" | "RETRY_JITTER", "true", parse::flag;
+    /// `false` stops scheduled notifications from being archived or purged.
+    archive_enabled: bool = "ARCHIVE_ENABLED" | "ARCHIVE_ENABLED", "true", parse::flag;
+    /// Milliseconds between archive runs in `bellhook serve`. On AWS the template sets the timer.
+    archive_interval: Duration = "ARCHIVE_INTERVAL_MS" | "ARCHIVE_INTERVAL_MS", "21600000", parse::millis(10..=TEN_YEARS_MS);
+    /// Milliseconds from a notification's end to its archiving.
+    archive_after: Duration = "ARCHIVE_AFTER_MS" | "ARCHIVE_AFTER_MS", "604800000", parse::millis(0..=TEN_YEARS_MS);
+    /// Milliseconds from archiving to purging; 0 is never.
+    purge_after: Duration = "ARCHIVE_DELETE_AFTER_MS" | "ARCHIVE_DELETE_AFTER_MS", "7776000000", parse::millis(0..=TEN_YEARS_MS);
+    /// How many notifications archive and purge read at a time. A run goes on until all are done.
+    archive_batch_size: u32 = "ARCHIVE_BATCH_SIZE" | "ARCHIVE_BATCH_SIZE", "500", parse::number(1..=10_000);
+    /// Turns email on, and is its sender: `Bellhook <hooks@example.com>`.
+    email_from: Option<String> = "EMAIL_FROM", "", parse::optional(parse::text);
+    /// The mail server: `smtps://user:password@host`, or `smtp://user:password@host:587` for
+    /// STARTTLS. Unset, email goes through Amazon SES.
+    smtp_url: Option<Secret> = "SMTP_URL", "", parse::optional(parse::secret_text);
+    /// `true` turns SMS on, through Amazon SNS.
+    sms_enabled: bool = "SMS_ENABLED", "false", parse::flag;
+    /// The URLs of the SQS queues that users may deliver to, with commas between.
+    sqs_queues: Vec<String> = "SQS_QUEUES", "", parse::list(parse::url);
+    /// The names or ARNs of the EventBridge buses that users may deliver to, with commas between.
+    event_buses: Vec<String> = "EVENT_BUSES", "", parse::list(parse::text);
+    /// With this many of a user's requests waiting to enter the log in `bellhook serve`, it gets 429.
+    max_backlog: u32 = "MAX_BACKLOG", "20000", parse::number(1..=100_000_000);
+    /// On AWS: how many streams may be open at once. Each holds a Lambda function.
+    stream_slots: u32 = "STREAM_SLOTS", "2", parse::number(1..=10_000);
     /// Which log lines are written: a level, or a `tracing` filter such as `info,bellhook_poller=debug`.
     log: String = "LOG", "info", parse::text;
     /// On AWS: the DynamoDB table.

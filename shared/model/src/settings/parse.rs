@@ -25,6 +25,25 @@ pub fn text(text: &str) -> Parsed<String> {
     Ok(text.into())
 }
 
+pub fn secret_text(text: &str) -> Parsed<Secret> {
+    Ok(Secret::new(text))
+}
+
+pub fn flag(text: &str) -> Parsed<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "1" => Ok(true),
+        "false" | "0" => Ok(false),
+        _ => Err("must be `true` or `false`".into()),
+    }
+}
+
+pub fn factor(text: &str) -> Parsed<f64> {
+    text.parse()
+        .ok()
+        .filter(|factor| (1.0..=100.0).contains(factor))
+        .ok_or("must be a number from 1 to 100".into())
+}
+
 pub fn environment(text: &str) -> Parsed<Environment> {
     match text {
         "" => Ok(Environment::Unset),

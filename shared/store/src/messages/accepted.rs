@@ -8,6 +8,7 @@ use bellhook_model::{Event, UserId};
 use serde::{Deserialize, Serialize};
 
 use super::Envelope;
+use crate::metrics::Metric;
 use crate::ports::QueueName;
 use crate::record::pack;
 use crate::{Result, Store};
@@ -22,6 +23,7 @@ pub struct Accepted {
 impl Store {
     /// Once this succeeds, each event will reach its user's log, in the order given.
     pub async fn accept(&self, events: Vec<(UserId, Event)>) -> Result<()> {
+        let count = events.len() as u64;
         let mut by_user = BTreeMap::<_, Vec<_>>::new();
         for (user, event) in events {
             by_user.entry(user).or_default().push(event);
@@ -35,7 +37,14 @@ impl Store {
                 envelopes.push(Envelope::new(QueueName::Events, group, user.clone(), now, body));
             }
         }
-        self.send(&envelopes).await
+        self.send(&envelopes).await?;
+        self.metrics.add(Metric::EventsAccepted, count);
+        Ok(())
+    }
+
+    /// Whether the user's events are coming faster than they can be logged.
+    pub fn is_outrun_by(&self, user: &UserId) -> bool {
+        self.queue.backlog(QueueName::Events, user.as_str()) >= self.settings.max_backlog.into()
     }
 
     pub async fn announce(&self, notice: Notice) -> Result<()> {

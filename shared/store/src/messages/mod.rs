@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 pub use accepted::Accepted;
 pub use chore::Chore;
-pub use job::{Job, Origin, Pending, Route, Ticket};
+pub(crate) use job::MAX_PER_JOB;
+pub use job::{Job, Origin, Pending, Route};
 
 use crate::ports::{Incoming, MAX_DELAY, MAX_ITEMS, Outgoing, QueueName};
 use crate::record::pack;
@@ -31,7 +32,13 @@ pub struct Envelope<T> {
 }
 
 impl<T> Envelope<T> {
-    fn new(queue: QueueName, group: String, user: UserId, due: Timestamp, body: T) -> Self {
+    pub(crate) fn new(
+        queue: QueueName,
+        group: String,
+        user: UserId,
+        due: Timestamp,
+        body: T,
+    ) -> Self {
         Self { format: FORMAT, queue, group, user, due, body }
     }
 

@@ -19,19 +19,27 @@ pub enum QueueName {
     Events,
     Webhook,
     Discord,
+    Message,
     Replay,
     DeadLetters,
 }
 
 impl QueueName {
-    pub const ALL: [Self; 5] =
-        [Self::Events, Self::Webhook, Self::Discord, Self::Replay, Self::DeadLetters];
+    pub const ALL: [Self; 6] = [
+        Self::Events,
+        Self::Webhook,
+        Self::Discord,
+        Self::Message,
+        Self::Replay,
+        Self::DeadLetters,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Events => "events",
             Self::Webhook => "webhook",
             Self::Discord => "discord",
+            Self::Message => "message",
             Self::Replay => "replay",
             Self::DeadLetters => "dead-letters",
         }
@@ -60,6 +68,11 @@ pub trait Queue: Send + Sync {
 
     /// Roughly how many messages are waiting, delayed or in flight.
     async fn depth(&self, queue: QueueName) -> Result<u64>;
+
+    /// The same for one group, where a backlog costs the others something. On SQS it does not.
+    fn backlog(&self, _queue: QueueName, _group: &str) -> u64 {
+        0
+    }
 }
 
 pub fn check_messages(queue: QueueName, messages: &[Outgoing]) -> Result<()> {

@@ -55,8 +55,18 @@ pub enum Condition {
 
 #[derive(Debug, Clone)]
 pub enum Action {
-    Put { value: Vec<u8>, version: Version, expires_at: Option<Timestamp> },
+    Put {
+        value: Vec<u8>,
+        version: Version,
+        expires_at: Option<Timestamp>,
+    },
     Delete,
+    /// Adds to a row's counters, which start at zero. Beside other writes it happens exactly once;
+    /// alone, it may happen twice.
+    Add {
+        amounts: Counters,
+        expires_at: Option<Timestamp>,
+    },
 }
 
 #[derive(Debug, Clone)]
@@ -76,13 +86,21 @@ impl Write {
         Self { key, action: Action::Delete, condition: Condition::Always }
     }
 
+    pub fn add(key: Key, amounts: Counters) -> Self {
+        Self {
+            key,
+            action: Action::Add { amounts, expires_at: None },
+            condition: Condition::Always,
+        }
+    }
+
     pub fn when(self, condition: Condition) -> Self {
         Self { condition, ..self }
     }
 
     /// Expiry is to the second, rounded down.
     pub fn until(mut self, time: Timestamp) -> Self {
-        if let Action::Put { expires_at, .. } = &mut self.action {
+        if let Action::Put { expires_at, .. } | Action::Add { expires_at, .. } = &mut self.action {
             *expires_at = Some(time);
         }
         self
@@ -93,6 +111,7 @@ impl Write {
         match self.action {
             Action::Put { version, .. } => Condition::Is(version),
             Action::Delete => Condition::Absent,
+            Action::Add { .. } => Condition::Always,
         }
     }
 
@@ -179,10 +198,6 @@ pub trait Table: Send + Sync {
     /// Writes without conditions, at half the price of a transaction and not atomically.
     async fn write_many(&self, writes: Vec<Write>) -> Result<()>;
 
-    /// Adds to a row's counters, which start at zero. After an error it may have been applied
-    /// twice, so counters are for statistics and not for decisions.
-    async fn add(&self, key: &Key, amounts: Counters, expires_at: Timestamp) -> Result<()>;
-
     /// Returns once the row is no longer as `seen`, or after `timeout`.
     async fn wait_for_change(&self, key: &Key, seen: Condition, timeout: Duration) -> Result<()>;
 
@@ -207,13 +222,16 @@ fn check_rows(writes: &[Write]) -> Result<()> {
 
 pub fn check_transaction(writes: &[Write]) -> Result<()> {
     check_rows(writes)?;
+    let is_plain =
+        |write: &Write| write.result() != Condition::Always || write.condition == Condition::Always;
+    require(writes.iter().all(is_plain), "no condition on an addition")?;
     require(writes.iter().map(Write::size).sum::<usize>() <= 4_000_000, "4 MB in a transaction")
 }
 
 pub fn check_batch(writes: &[Write]) -> Result<()> {
     check_rows(writes)?;
-    require(
-        writes.iter().all(|write| write.condition == Condition::Always),
-        "no condition in a batch",
-    )
+    let is_plain = |write: &Write| {
+        write.condition == Condition::Always && !matches!(write.action, Action::Add { .. })
+    };
+    require(writes.iter().all(is_plain), "no condition or addition in a batch")
 }

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 
 use super::FAILURE_RETENTION;
 use crate::messages::{Envelope, Job};
+use crate::metrics::Metric;
 use crate::ports::{Key, Range, Write};
 use crate::record::put;
 use crate::{Page, Result, Store, layout};
@@ -42,7 +43,9 @@ impl Store {
         let id =
             format!("{:012x}{}", due.millis(), hex::encode(&digest(&[message.as_bytes()])[..10]));
         let row = put(key(&user, &id), &DeadLetter { id: id.clone(), stored_at: now, content });
-        self.write_all(vec![row.until(now + FAILURE_RETENTION)]).await
+        self.write_all(vec![row.until(now + FAILURE_RETENTION)]).await?;
+        self.metrics.add(Metric::DeadLetters, 1);
+        Ok(())
     }
 
     /// Oldest first.
@@ -72,7 +75,9 @@ impl Store {
         match serde_json::from_str::<Job>(envelope.body.get()) {
             // A delivery's age counts from now, or an old one would fail without being tried.
             Ok(mut job) => {
-                job.deliveries.iter_mut().for_each(|pending| pending.queued_at = self.now());
+                if let Job::Events { deliveries, .. } = &mut job {
+                    deliveries.iter_mut().for_each(|pending| pending.queued_at = self.now());
+                }
                 self.send(&[envelope.with_body(job)]).await?;
             }
             Err(_) => self.send(&[envelope]).await?,

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bellhook_model::{Logged, SubscriptionId, Timestamp};
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::FAILURE_RETENTION;
 use crate::layout::{self, ordered};
@@ -21,7 +22,7 @@ const SPAN: u64 = 64;
 /// How many deliveries one page of a filtered list may look through.
 const MAX_SCANNED: usize = 5_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Delivered,
@@ -34,6 +35,16 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Delivered => "delivered",
+            Self::Retrying => "retrying",
+            Self::Failed => "failed",
+            Self::Held => "held",
+            Self::Skipped => "skipped",
+        }
+    }
+
     /// Whether the delivery has ended with its event still owed.
     pub fn is_unsent(self) -> bool {
         matches!(self, Self::Failed | Self::Held)
@@ -41,7 +52,7 @@ impl Outcome {
 }
 
 /// One request to a receiver.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 pub struct Exchange {
     pub status: Option<u16>,
     pub duration_ms: u64,
@@ -51,7 +62,7 @@ pub struct Exchange {
 }
 
 /// One step of a delivery: an attempt, or a decision not to make one.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Step {
     pub at: Timestamp,
     pub outcome: Outcome,

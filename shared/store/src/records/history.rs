@@ -6,13 +6,14 @@ use bellhook_model::json::Canonical;
 use bellhook_model::subscription::Status;
 use bellhook_model::{KeyId, Subscription, SubscriptionId, Timestamp};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::layout::{self, ordered};
 use crate::ports::{Key, Range, Write};
 use crate::record::put;
 use crate::{Page, Result, Store};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case", tag = "type")]
 pub enum Actor {
     Admin,
@@ -20,7 +21,7 @@ pub enum Actor {
     Breaker,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     Created,
@@ -32,7 +33,7 @@ pub enum Action {
     Deleted,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Revision {
     pub revision: u64,
     pub at: Timestamp,
@@ -42,7 +43,7 @@ pub struct Revision {
 }
 
 /// A secret that changed reads as `"(hidden)"` on both sides.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Change {
     pub from: Option<Canonical>,
     pub to: Option<Canonical>,
@@ -64,6 +65,7 @@ fn fields(subscription: &Subscription) -> Vec<(&'static str, Canonical, Canonica
         ("sync_peer_id", json(&filter.sync_peer_id)),
         ("delivery_method", json(subscription.method)),
         ("payload_format", json(subscription.payload_format)),
+        ("template", json(&subscription.template)),
         ("retry_schedule", json(&subscription.retry_schedule)),
         ("rate_limit_per_minute", json(subscription.rate_limit_per_minute)),
         ("max_failures", json(subscription.max_failures)),
@@ -72,7 +74,11 @@ fn fields(subscription: &Subscription) -> Vec<(&'static str, Canonical, Canonica
         ("status_reason", json(&subscription.status_reason)),
     ];
     let sealed = [
-        ("webhook_url", json(address), json(address.as_ref().map(|address| &address.shown))),
+        (
+            subscription.method.address_field(),
+            json(address),
+            json(address.as_ref().map(|address| &address.shown)),
+        ),
         ("webhook_secret", json(secret), json(secret.as_ref().map(|_| "(hidden)"))),
         ("headers", json(headers), json(headers.keys().collect::<Vec<_>>())),
     ];

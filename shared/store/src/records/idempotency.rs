@@ -23,6 +23,14 @@ pub struct Request<'a> {
 }
 
 impl Store {
+    pub async fn knows_request(&self, request: &Request<'_>) -> Result<bool> {
+        Ok(self
+            .table
+            .get(&layout::idempotency(request.user, request.route, request.key))
+            .await?
+            .is_some())
+    }
+
     /// The decision that goes with the key: `proposed` the first time. `None` if the key was first
     /// used with another body. Keys are remembered for as long as event ids are.
     pub async fn decide_once<T>(&self, request: Request<'_>, proposed: T) -> Result<Option<T>>

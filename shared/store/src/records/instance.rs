@@ -8,6 +8,10 @@ use crate::{Result, Store, layout};
 const PURPOSE: &str = "encryption key check";
 
 impl Store {
+    pub async fn has_sealed_anything(&self) -> Result<bool> {
+        Ok(self.table.get(&layout::instance("encryption")).await?.is_some())
+    }
+
     /// Whether the vault has the key that this table's secrets were sealed with.
     pub async fn has_right_encryption_key(&self) -> Result<bool> {
         let key = layout::instance("encryption");

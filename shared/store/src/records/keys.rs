@@ -1,4 +1,4 @@
-//! API keys: a row by hash to sign in with, and one by user to list.
+//! API keys: a row by hash to sign in with, one by user to list, and one by id to revoke.
 
 use bellhook_model::key::{ApiKey, KeyHash};
 use bellhook_model::{KeyId, UserId};
@@ -8,15 +8,22 @@ use crate::ports::{Key, Range, Write};
 use crate::record::put;
 use crate::{Page, Result, Store, layout};
 
-fn by_user(user: &UserId, id: KeyId) -> Key {
-    Key::new(layout::keys(user), id)
+fn rows(key: &ApiKey) -> [Key; 3] {
+    [
+        layout::key_by_hash(&key.hash),
+        Key::new(layout::keys(&key.user_id), key.id),
+        layout::key_by_id(key.id),
+    ]
 }
 
 impl Store {
     pub async fn create_key(&self, key: &ApiKey) -> Result<()> {
-        let rows =
-            [layout::key_by_hash(&key.hash), by_user(&key.user_id, key.id)].map(|at| put(at, key));
-        self.table.transact(rows.into_iter().chain([registration(&key.user_id)]).collect()).await
+        let writes = rows(key).map(|row| put(row, key));
+        self.table.transact(writes.into_iter().chain([registration(&key.user_id)]).collect()).await
+    }
+
+    pub async fn key(&self, id: KeyId) -> Result<Option<ApiKey>> {
+        self.read(&layout::key_by_id(id)).await
     }
 
     pub async fn key_by_hash(&self, hash: &KeyHash) -> Result<Option<ApiKey>> {
@@ -32,10 +39,7 @@ impl Store {
         self.page(Range::all(layout::keys(user)).after(cursor).limit(limit)).await
     }
 
-    /// False if there is no such key.
-    pub async fn revoke_key(&self, user: &UserId, id: KeyId) -> Result<bool> {
-        let Some(key) = self.read::<ApiKey>(&by_user(user, id)).await? else { return Ok(false) };
-        let rows = [layout::key_by_hash(&key.hash), by_user(user, id)].map(Write::delete);
-        self.table.transact(rows.into()).await.map(|()| true)
+    pub async fn revoke_key(&self, key: &ApiKey) -> Result<()> {
+        self.commit_with_new_version(&key.user_id, rows(key).map(Write::delete).into()).await
     }
 }

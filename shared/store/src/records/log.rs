@@ -153,6 +153,16 @@ impl Store {
         Ok(events)
     }
 
+    /// How many events the log has that have not expired.
+    pub async fn events_held(&self, user: &UserId) -> Result<u64> {
+        let last = self.head(user).await?.last_sequence;
+        Ok(self
+            .read_log(user, 0, last, 1)
+            .await?
+            .first()
+            .map_or(0, |oldest| last + 1 - oldest.sequence))
+    }
+
     /// The last sequence number, up to `last`, of those logged before `time` or expired.
     pub async fn sequence_before(&self, user: &UserId, time: Timestamp, last: u64) -> Result<u64> {
         let (mut low, mut high) = (0, last);

@@ -1,5 +1,6 @@
 //! Each kind of record, with the rules for reading and changing it.
 
+pub mod agenda;
 pub mod dead_letters;
 pub mod deliveries;
 pub mod health;
@@ -13,9 +14,14 @@ pub mod pace;
 pub mod peers;
 pub mod preferences;
 pub mod replays;
+pub mod scheduled;
+pub mod shelves;
+pub mod signing;
+pub mod slots;
 pub mod sources;
 pub mod statistics;
 pub mod subscriptions;
+pub mod trials;
 pub mod users;
 
 use std::time::Duration;

@@ -26,10 +26,10 @@ impl Store {
     }
 
     pub async fn put_peer(&self, user: &UserId, peer: &Peer) -> Result<()> {
-        self.commit_with_new_version(user, put(key(user, &peer.id), peer)).await
+        self.commit_with_new_version(user, vec![put(key(user, &peer.id), peer)]).await
     }
 
     pub async fn delete_peer(&self, user: &UserId, id: &str) -> Result<()> {
-        self.commit_with_new_version(user, Write::delete(key(user, id))).await
+        self.commit_with_new_version(user, vec![Write::delete(key(user, id))]).await
     }
 }

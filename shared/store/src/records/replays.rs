@@ -72,7 +72,16 @@ impl Replay {
         put(key(self.subscription_id, self.id), self).until(self.created_at + FAILURE_RETENTION)
     }
 
-    pub(super) fn chore(&self) -> Chore {
+    pub fn note_expired(&mut self, span: Span) {
+        match self.expired.last_mut() {
+            _ if span.is_empty() => {}
+            // The log expires from its old end, so a slow replay meets one span that keeps growing.
+            Some(last) if last.through == span.after => last.through = span.through,
+            _ => self.expired.push(span),
+        }
+    }
+
+    pub fn chore(&self) -> Chore {
         let (subscription_id, replay_id) = (self.subscription_id, self.id);
         Chore::Replay { subscription_id, replay_id, asked_at: self.created_at }
     }
@@ -134,7 +143,12 @@ impl Store {
             ("delivered".into(), ended.delivered),
             ("not_delivered".into(), ended.not_delivered),
         ]);
-        self.table.add(&layout::replay_counts(id), amounts, self.now() + FAILURE_RETENTION).await
+        self.table
+            .transact(vec![
+                Write::add(layout::replay_counts(id), amounts)
+                    .until(self.now() + FAILURE_RETENTION),
+            ])
+            .await
     }
 
     pub async fn replayed(&self, id: ReplayId) -> Result<Ended> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use bellhook_model::source::Source;
 use bellhook_model::{SourceId, Timestamp, UserId};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::FAILURE_RETENTION;
 use crate::ports::{Condition, Key, Range, Write};
@@ -15,6 +16,10 @@ use crate::{Contention, Page, Result, Store, layout};
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 struct Control {
     epoch: u64,
+}
+
+fn sources_of(user: Option<&UserId>) -> Range {
+    user.into_iter().fold(Range::all(layout::SOURCES), Range::under)
 }
 
 fn control_key() -> Key {
@@ -28,7 +33,7 @@ pub struct Lease {
 }
 
 /// Something from the RPC that could not be made into an event.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Malformed {
     pub noticed_at: Timestamp,
     pub reason: String,
@@ -48,12 +53,16 @@ impl Store {
         cursor: Option<&str>,
         limit: usize,
     ) -> Result<Page<Source>> {
-        let all = Range::all(layout::SOURCES).limit(limit);
-        self.page(user.map_or(all.clone(), |user| all.under(user)).after(cursor)).await
+        self.page(sources_of(user).limit(limit).after(cursor)).await
     }
 
-    pub async fn all_sources(&self) -> Result<Vec<Source>> {
-        self.read_all(Range::all(layout::SOURCES)).await
+    pub async fn all_sources(&self, user: Option<&UserId>) -> Result<Vec<Source>> {
+        self.read_all(sources_of(user)).await
+    }
+
+    /// How far behind the slowest source is, if there is one.
+    pub async fn poller_lag(&self) -> Result<Option<Duration>> {
+        Ok(self.all_sources(None).await?.iter().map(|source| source.lag(self.now())).max())
     }
 
     /// False if the user has as many sources as are allowed.
@@ -133,14 +142,14 @@ impl Store {
         .await
     }
 
-    /// The last ledger whose events are all in the log, and not merely queued for it.
-    pub async fn complete_through(&self, source: &Source) -> Result<u32> {
+    /// Forgets the event in transit if it has reached the log.
+    pub async fn note_arrival(&self, source: &mut Source) -> Result<()> {
         if let Some(in_transit) = &source.in_transit
-            && self.marker(&source.user_id, &in_transit.event_id).await?.is_none()
+            && self.marker(&source.user_id, &in_transit.event_id).await?.is_some()
         {
-            return Ok(in_transit.logged_through);
+            source.in_transit = None;
         }
-        Ok(source.cursor.complete_ledger())
+        Ok(())
     }
 
     /// `fingerprint` keeps one thing from being set aside twice.

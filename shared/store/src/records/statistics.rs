@@ -6,16 +6,18 @@ use std::time::Duration;
 use bellhook_model::{Timestamp, UserId};
 use futures_util::TryStreamExt;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::layout::{self, ordered};
-use crate::ports::{Counters, Key, Range};
+use crate::metrics::Metric;
+use crate::ports::{Counters, Key, Range, Write};
 use crate::{Result, Store};
 
 const RETENTION: Duration = Duration::from_secs(25 * 3_600);
 
 macro_rules! counts {
     ($($(#[$doc:meta])* $name:ident),*) => {
-        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, ToSchema)]
         pub struct Counts { $($(#[$doc])* pub $name: i64),* }
 
         impl Counts {
@@ -52,9 +54,15 @@ impl Store {
         if counts == Counts::default() {
             return;
         }
+        self.metrics.add(Metric::DeliveriesSucceeded, counts.delivered as u64);
+        self.metrics.add(Metric::DeliveriesFailed, counts.failed as u64);
         let now = self.now();
         let key = Key::new(layout::statistics(user), ordered(now.seconds() as u64 / 60));
-        if let Err(error) = self.table.add(&key, counts.to_counters(), now + RETENTION).await {
+        if let Err(error) = self
+            .table
+            .transact(vec![Write::add(key, counts.to_counters()).until(now + RETENTION)])
+            .await
+        {
             tracing::warn!(%error, "statistics were not saved");
         }
     }

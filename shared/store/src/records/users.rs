@@ -14,7 +14,7 @@ use crate::{Page, Result, Store, layout};
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Head {
     pub last_sequence: u64,
-    /// Rises with every change to the user's subscriptions, peers or preferences.
+    /// Rises with every change to the user's subscriptions, peers or preferences, and when a key is revoked.
     pub version: u64,
     pub active_subscriptions: u32,
     pub sources: u32,
@@ -61,13 +61,17 @@ impl Store {
         self.table.wait_for_change(&layout::head(user), seen.unchanged, timeout).await
     }
 
-    /// Commits a write that deliveries and streams have to notice at once.
-    pub(crate) async fn commit_with_new_version(&self, user: &UserId, write: Write) -> Result<()> {
+    /// Commits writes that deliveries and streams have to notice at once.
+    pub(crate) async fn commit_with_new_version(
+        &self,
+        user: &UserId,
+        writes: Vec<Write>,
+    ) -> Result<()> {
         let mut contention = crate::Contention::default();
         loop {
             let mut head = self.head_to_change(user).await?;
             head.version += 1;
-            if self.commit(vec![head.swap(user), write.clone()], &mut contention).await? {
+            if self.commit([&[head.swap(user)], &writes[..]].concat(), &mut contention).await? {
                 return Ok(());
             }
         }

@@ -1,0 +1,162 @@
+//! Calls to an instance's API, local or deployed.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use bellhook_model::text::shorten;
+use bellhook_model::{Invalid, Secret, UserId};
+use reqwest::{Method, RequestBuilder};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use url::{Host, Url};
+
+use crate::exit::{Failure, Kind};
+
+const TIMEOUT: Duration = Duration::from_secs(40);
+
+/// A call that is safe to repeat is tried for about this many seconds.
+const PATIENT_TRIES: u32 = 30;
+
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+    key: Secret,
+    user: Option<UserId>,
+}
+
+pub struct Call<'a> {
+    client: &'a Client,
+    request: RequestBuilder,
+    tries: u32,
+}
+
+impl Client {
+    pub fn new(url: &str, key: Secret, user: Option<UserId>) -> Result<Self> {
+        let base =
+            Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let base =
+            base.ok_or_else(|| Invalid::new("--url", "must begin with http:// or https://"))?;
+        let is_local = matches!(base.host(), Some(Host::Domain("localhost")))
+            || matches!(base.host(), Some(Host::Ipv4(address)) if address.is_loopback());
+        let builder = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
+        let builder = if is_local { builder.no_proxy() } else { builder };
+        // Loading the system's certificates takes longer than most commands do.
+        let http =
+            if base.scheme() == "http" { builder.tls_certs_only([]) } else { builder }.build()?;
+        Ok(Self { http, base, key: Secret::new(key.expose().trim()), user })
+    }
+
+    pub fn base(&self) -> &str {
+        self.base.as_str().trim_end_matches('/')
+    }
+
+    /// Each part of `path` is escaped, so an id stays one part.
+    pub fn call(&self, method: Method, path: &[&str]) -> Call<'_> {
+        let mut url = self.base.clone();
+        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path);
+        let call = Call {
+            client: self,
+            request: self.http.request(method, url).bearer_auth(self.key.expose()),
+            tries: 1,
+        };
+        call.query("user_id", self.user.as_ref())
+    }
+
+    pub fn get(&self, path: &[&str]) -> Call<'_> {
+        self.call(Method::GET, path)
+    }
+
+    pub fn post(&self, path: &[&str], body: impl ToString) -> Call<'_> {
+        self.call(Method::POST, path).body(body)
+    }
+
+    pub fn patch(&self, path: &[&str], body: impl ToString) -> Call<'_> {
+        self.call(Method::PATCH, path).body(body)
+    }
+
+    pub fn delete(&self, path: &[&str]) -> Call<'_> {
+        self.call(Method::DELETE, path)
+    }
+
+    /// Every item of a list, from all of its pages.
+    pub async fn all(&self, name: &str) -> Result<Vec<Value>> {
+        let (mut items, mut cursor) = (Vec::new(), None);
+        loop {
+            let mut page: Value = self
+                .get(&[name])
+                .query("limit", Some(1_000))
+                .query("cursor", cursor)
+                .json()
+                .await?;
+            items.extend(page[name].as_array_mut().map(std::mem::take).unwrap_or_default());
+            cursor = page["next_cursor"].as_str().map(String::from);
+            if cursor.is_none() {
+                return Ok(items);
+            }
+        }
+    }
+}
+
+impl Call<'_> {
+    pub fn query(mut self, name: &str, value: Option<impl ToString>) -> Self {
+        self.request = self.request.query(value.map(|value| (name, value.to_string())).as_slice());
+        self
+    }
+
+    fn body(mut self, body: impl ToString) -> Self {
+        self.request =
+            self.request.header("content-type", "application/json").body(body.to_string());
+        self
+    }
+
+    /// For a call that is safe to repeat: waits out a restart or a busy spell.
+    pub fn patiently(self) -> Self {
+        Self { tries: PATIENT_TRIES, ..self }
+    }
+
+    fn unreachable(&self, error: reqwest::Error) -> Failure {
+        let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
+        Failure::new(Kind::Unavailable, format!("cannot reach {}: {cause}", self.client.base()))
+    }
+
+    /// With no time limit, for a stream.
+    pub async fn open(&self) -> Result<reqwest::Response, Failure> {
+        let request = self.request.try_clone().ok_or_else(|| {
+            Failure::new(Kind::BadInput, "--key: holds a character that no key has")
+        })?;
+        let response = request.send().await.map_err(|error| self.unreachable(error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let body: Value = response.json().await.unwrap_or_default();
+        let message = body["message"].as_str().map_or_else(
+            || format!("{} answered {status}", self.client.base()),
+            |message| shorten(message, 1_500).into(),
+        );
+        Err(Failure::of_status(status.as_u16(), message))
+    }
+
+    pub async fn text(mut self) -> Result<String, Failure> {
+        self.request = self.request.timeout(TIMEOUT);
+        loop {
+            self.tries -= 1;
+            let answer =
+                async { self.open().await?.text().await.map_err(|error| self.unreachable(error)) }
+                    .await;
+            match answer {
+                Err(failure) if failure.kind == Kind::Unavailable && self.tries > 0 => {
+                    tokio::time::sleep(Duration::from_secs(1)).await
+                }
+                answer => return answer,
+            }
+        }
+    }
+
+    pub async fn json<T: DeserializeOwned>(self) -> Result<T, Failure> {
+        let base = self.client.base();
+        serde_json::from_str(&self.text().await?).map_err(|error| {
+            Failure::new(Kind::Failed, format!("{base} does not answer as Bellhook does: {error}"))
+        })
+    }
+}

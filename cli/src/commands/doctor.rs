@@ -1,0 +1,244 @@
+//! `bellhook doctor`: what is wrong, and how to mend it.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use bellhook_embedded::maintenance;
+use clap::Args;
+use futures_util::{StreamExt, stream};
+use serde::Serialize;
+use serde_json::Value;
+use url::Url;
+
+use super::Context;
+use crate::client::Client;
+use crate::instance;
+use crate::output::{plain, print};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const CHECKS_AT_ONCE: usize = 16;
+
+#[derive(Args)]
+#[command(after_help = "Exits with 1 if it finds a problem.")]
+pub struct Doctor {
+    /// Send each destination a sample, where otherwise it is only connected to
+    #[arg(long)]
+    send: bool,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    subject: String,
+    detail: String,
+    /// Null if nothing is wrong.
+    remedy: Option<String>,
+}
+
+fn fine(subject: &str, detail: impl ToString) -> Finding {
+    Finding { subject: subject.into(), detail: detail.to_string(), remedy: None }
+}
+
+fn wrong(subject: &str, detail: impl ToString, remedy: impl ToString) -> Finding {
+    Finding { remedy: Some(remedy.to_string()), ..fine(subject, detail) }
+}
+
+impl Doctor {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let mut findings = if context.url.is_none() { local(context) } else { Vec::new() };
+        match context.client() {
+            Ok(client) => {
+                findings.extend(self.remote(&client, context.url.is_none()).await.unwrap_or_else(
+                    |error| vec![wrong("instance", error, "check --url and --key")],
+                ))
+            }
+            Err(error) => findings.push(wrong(
+                "instance",
+                error,
+                "RPCs and destinations are checked once it is running",
+            )),
+        }
+        if context.json {
+            print(serde_json::json!({ "findings": findings }))?;
+        }
+        for Finding { subject, detail, remedy } in findings.iter().filter(|_| !context.json) {
+            print(format_args!(
+                "{:<8}{subject}: {}",
+                if remedy.is_some() { "PROBLEM" } else { "ok" },
+                plain(&detail.as_str().into())
+            ))?;
+            remedy.iter().try_for_each(|remedy| print(format_args!("        -> {remedy}")))?;
+        }
+        let problems = findings.iter().filter(|finding| finding.remedy.is_some()).count();
+        ensure!(problems == 0, "problems found: {problems}");
+        Ok(())
+    }
+
+    async fn remote(&self, client: &Client, is_local: bool) -> Result<Vec<Finding>> {
+        let (sources, mut subscriptions) =
+            (client.all("sources").await?, client.all("subscriptions").await?);
+        let mut findings = vec![fine(
+            "instance",
+            format_args!("{} answers, and can read its storage", client.base()),
+        )];
+        let letters: Value = client.get(&["dead_letters"]).query("limit", Some(1)).json().await?;
+        if letters["dead_letters"][0].is_object() {
+            findings.push(wrong(
+                "dead letters",
+                "some messages kept failing",
+                "read the log for why, then resend them from the dashboard",
+            ));
+        }
+        let mut endpoints = HashSet::new();
+        for source in &sources {
+            findings.extend(check_source(source));
+            if endpoints.insert(format!("{}{}", source["rpc_url"], source["fallback_rpc_urls"])) {
+                findings.extend(check_rpcs(client, &plain(&source["source_id"])).await?);
+            }
+        }
+        subscriptions
+            .retain(|found| found["status"] != "deleted" && found["delivery_method"] != "sse");
+        let checks = stream::iter(&subscriptions)
+            .map(|subscription| self.check_destination(client, subscription, is_local));
+        findings.extend(checks.buffered(CHECKS_AT_ONCE).collect::<Vec<_>>().await);
+        Ok(findings)
+    }
+
+    async fn check_destination(
+        &self,
+        client: &Client,
+        subscription: &Value,
+        is_local: bool,
+    ) -> Finding {
+        let id = plain(&subscription["subscription_id"]);
+        let subject = format!(
+            "{} {}{}",
+            plain(&subscription["delivery_method"]),
+            plain(&subscription["webhook_url"]),
+            plain(&subscription["recipient"])
+        );
+        let mend = format!(
+            "mend the receiver, or change the address with `bellhook subscriptions edit {id}`"
+        );
+        if subscription["status"] == "tripped" {
+            return wrong(
+                &subject,
+                plain(&subscription["status_reason"]),
+                format_args!("{mend}; then `bellhook subscriptions resume {id}`"),
+            );
+        }
+        if self.send {
+            return match client.post(&["subscriptions", &id, "test"], "").json::<Value>().await {
+                Ok(result) if result["delivered"] == true => fine(&subject, "took a sample"),
+                Ok(result) => wrong(&subject, plain(&result["error"]), mend),
+                Err(failure) => wrong(&subject, failure, "try again with a key that may manage it"),
+            };
+        }
+        if subscription["consecutive_failures"] != 0 {
+            return wrong(
+                &subject,
+                format_args!(
+                    "{} deliveries in a row have failed",
+                    subscription["consecutive_failures"]
+                ),
+                format_args!("see why with `bellhook deliveries {id}`"),
+            );
+        }
+        // What this machine can reach says nothing of an instance elsewhere.
+        let url = subscription["webhook_url"]
+            .as_str()
+            .and_then(|url| Url::parse(url).ok())
+            .filter(|_| is_local);
+        let Some(address) =
+            url.and_then(|url| Some(format!("{}:{}", url.host()?, url.port_or_known_default()?)))
+        else {
+            return fine(
+                &subject,
+                format_args!(
+                    "{}, with no failures; --send tries it",
+                    plain(&subscription["status"])
+                ),
+            );
+        };
+        match tokio::time::timeout(CONNECT_TIMEOUT, tokio::net::TcpStream::connect(address)).await {
+            Ok(Ok(_)) => fine(&subject, "takes connections"),
+            Ok(Err(error)) => wrong(&subject, format_args!("cannot connect: {error}"), mend),
+            Err(_) => wrong(&subject, "no connection within 5 s", mend),
+        }
+    }
+}
+
+fn local(context: &Context) -> Vec<Finding> {
+    let mut findings: Vec<_> = instance::unknown_settings()
+        .into_iter()
+        .map(|warning| wrong("settings", warning, "`bellhook serve --help` lists them"))
+        .collect();
+    findings.push(instance::settings().map_or_else(
+        |invalid| wrong("settings", invalid, "correct the variable"),
+        |_| fine("settings", "are valid"),
+    ));
+    let folder = context.folder();
+    if maintenance::has_data(folder.path()) {
+        findings.push(
+            match (maintenance::verify(folder.path()), folder.write("doctor", &" ".repeat(1 << 20)))
+            {
+                (Err(error), _) => wrong("storage", error, "stop Bellhook, and serve a backup"),
+                (_, Err(error)) => wrong(
+                    "storage",
+                    format_args!("{error:#}"),
+                    "free some space, or correct the folder's permissions",
+                ),
+                (Ok(()), Ok(())) => fine(
+                    "storage",
+                    format_args!("{} is sound, and can be written to", folder.path().display()),
+                ),
+            },
+        );
+        _ = std::fs::remove_file(folder.path().join("doctor"));
+    }
+    findings
+}
+
+fn check_source(source: &Value) -> Option<Finding> {
+    let subject = format!("contract {}", plain(&source["contract"]));
+    let seen: Vec<_> = source["event_names_seen"].as_object()?.keys().map(String::as_str).collect();
+    if let Some(message) = source["last_error"]["message"].as_str() {
+        return Some(wrong(
+            &subject,
+            message,
+            format_args!(
+                "give it another RPC: `bellhook sources edit {} --rpc-url URL`",
+                plain(&source["source_id"])
+            ),
+        ));
+    }
+    let unseen = source["events"]
+        .as_array()?
+        .iter()
+        .filter_map(Value::as_str)
+        .filter(|name| !seen.contains(name));
+    let (name, likely) = unseen.into_iter().find_map(|name| {
+        Some((name, bellhook_model::text::closest(name, seen.iter().copied())?))
+    })?;
+    Some(wrong(
+        &subject,
+        format_args!("it keeps `{name}`, which has never come, and `{likely}` has"),
+        "correct the name with `bellhook sources edit`",
+    ))
+}
+
+async fn check_rpcs(client: &Client, source_id: &str) -> Result<Vec<Finding>> {
+    let checks: Value = client.post(&["sources", source_id, "check"], "").json().await?;
+    let describe = |check: &Value| {
+        let subject = format!("RPC {}", plain(&check["rpc_url"]));
+        match check["error"].as_str() {
+            Some(error) => wrong(
+                &subject,
+                error,
+                format_args!("replace it with `bellhook sources edit {source_id}`"),
+            ),
+            None => fine(&subject, format_args!("is at ledger {}", check["latest_ledger"])),
+        }
+    };
+    Ok(checks["rpcs"].as_array().into_iter().flatten().map(describe).collect())
+}

@@ -1,0 +1,113 @@
+//! `bellhook publish`.
+
+mod file;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result};
+use bellhook_model::Invalid;
+use bellhook_model::ids::Token;
+use bellhook_model::publication::MAX_BATCH;
+use clap::Args;
+use serde_json::json;
+
+use super::{Context, with_json};
+use crate::output::{plain, print, progress};
+
+/// Well within the API's 5 MB.
+const BATCH_BYTES: usize = 2 * 1024 * 1024;
+
+#[derive(Args)]
+#[command(
+    after_help = "A file holds JSON Lines, an array, or one event. All of it is checked before any is sent. Its
+events get ids that follow from its contents, so running it again sends nothing twice.
+
+Examples:
+  bellhook publish order.paid '{\"total\": 42}' --id order-17-paid
+  bellhook publish --file events.jsonl
+  my-export | bellhook publish"
+)]
+pub struct Publish {
+    /// Left out, events are read from --file or standard input
+    #[arg(value_name = "TYPE", conflicts_with = "file")]
+    event_type: Option<String>,
+    /// The event's `data`
+    #[arg(value_name = "JSON")]
+    event_data: Option<String>,
+    /// The event's id; publishing an id again delivers nothing
+    #[arg(long, requires = "event_type")]
+    id: Option<String>,
+    #[arg(long, requires = "event_type")]
+    entity_type: Option<String>,
+    #[arg(long, requires = "event_type")]
+    entity_id: Option<String>,
+    #[arg(long, short)]
+    file: Option<PathBuf>,
+    /// Give a file's events new ids, so that they are delivered again
+    #[arg(long, requires = "file")]
+    again: bool,
+}
+
+impl Publish {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let client = context.client()?;
+        if let Some(event_type) = &self.event_type {
+            let event = json!({ "event_type": event_type, "event_id": self.id, "entity_type": self.entity_type, "entity_id": self.entity_id });
+            let call =
+                client.post(&["events"], with_json(event, &[("data", self.event_data.as_ref())])?);
+            return context
+                .output()
+                .show(call, |published| print(plain(&published["event_ids"])))
+                .await
+                .map(drop);
+        }
+
+        let path = self.file.filter(|path| path.as_os_str() != "-");
+        let (name, text) = match &path {
+            Some(path) => (path.display().to_string(), std::fs::read_to_string(path)),
+            None if std::io::stdin().is_terminal() => {
+                return Err(Invalid::new(
+                    "TYPE",
+                    "give an event's type, --file, or events on standard input",
+                )
+                .into());
+            }
+            None => ("standard input".into(), std::io::read_to_string(std::io::stdin())),
+        };
+        let text = text.map_err(|error| {
+            Invalid::new(&name, format!("cannot be read as UTF-8 text: {error}"))
+        })?;
+        let salt =
+            if path.is_none() || self.again { Token::random().to_string() } else { String::new() };
+        let events = file::events(&text, &salt).context(name)?;
+        drop(text);
+
+        let (bar, mut rest) = (progress(events.len() as u64, "events"), &events[..]);
+        while !rest.is_empty() {
+            let bytes_before = rest.iter().scan(0, |bytes, event| {
+                Some(std::mem::replace(bytes, *bytes + event.text().len()))
+            });
+            let (batch, after) = rest.split_at(
+                bytes_before.take(MAX_BATCH).take_while(|bytes| *bytes < BATCH_BYTES).count(),
+            );
+            let body = format!(
+                r#"{{"events":[{}]}}"#,
+                batch.iter().map(|event| event.text()).collect::<Vec<_>>().join(",")
+            );
+            let sent = client.post(&["events"], body).patiently().text().await;
+            sent.with_context(|| {
+                format!("after {} of {} events", events.len() - rest.len(), events.len())
+            })?;
+            bar.inc(batch.len() as u64);
+            rest = after;
+        }
+        bar.finish_and_clear();
+        let ids = || events.iter().map(|event| event.view().str_at("event_id")).collect::<Vec<_>>();
+        if context.json {
+            print(json!({ "event_ids": ids() }))
+        } else {
+            print(format_args!("Accepted {} events.", events.len()))
+        }
+    }
+}

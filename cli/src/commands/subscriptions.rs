@@ -1,0 +1,229 @@
+//! `bellhook subscriptions`.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use bellhook_model::Invalid;
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+
+use super::{Context, Paging, with_json, without_unset};
+use crate::output::{Column, plain, print};
+
+const COLUMNS: &[Column] = &[
+    ("ID", "/subscription_id"),
+    ("NAME", "/name"),
+    ("STATUS", "/status"),
+    ("METHOD", "/delivery_method"),
+    ("TO", "/webhook_url|/recipient|/sync_peer_id"),
+    ("WATCHES", "/watch_event_types|/watch_entity_ids|/watch_entity_types"),
+];
+const HISTORY: &[Column] = &[
+    ("AT", "/at"),
+    ("ACTION", "/action"),
+    ("BY", "/actor/key_id|/actor/type"),
+    ("CHANGES", "/changes"),
+];
+
+#[derive(Subcommand)]
+pub enum Subscriptions {
+    /// List them
+    List(Paging),
+    /// Make one
+    #[command(after_help = "Examples:
+  bellhook subscriptions create --type 'order.*' --webhook https://example.com/hook
+  bellhook subscriptions create --type stellar.transfer --discord URL --where '{\"data.token.amount\":{\"gte\":\"1000000000\"}}'
+  bellhook subscriptions create --type 'bellhook.*' --email ops@example.com")]
+    Create(Box<Fields>),
+    /// Show one
+    Show { id: String },
+    /// Change the fields that are given
+    Edit {
+        id: String,
+        #[command(flatten)]
+        fields: Box<Fields>,
+    },
+    /// Stop sending for now
+    Pause { id: String },
+    /// Send again, beginning with what failed and what was missed
+    Resume {
+        id: String,
+        /// Send only new events
+        #[arg(long)]
+        no_catch_up: bool,
+    },
+    /// Send a sample, and show the receiver's answer
+    Test { id: String },
+    /// Make a new signing secret; the old one signs beside it for a while
+    RotateSecret {
+        id: String,
+        #[arg(long, value_name = "SECONDS")]
+        overlap: Option<u64>,
+    },
+    /// List its changes
+    History {
+        id: String,
+        #[command(flatten)]
+        paging: Paging,
+    },
+    /// Unsubscribe
+    Delete { id: String },
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Which events")]
+pub struct Filter {
+    /// An event type, which may end in .*; may be repeated
+    #[arg(long = "type", value_name = "TYPE")]
+    event_types: Vec<String>,
+    /// An entity's id or a contract's address; may be repeated
+    #[arg(long = "entity", alias = "contract", value_name = "ID")]
+    entity_ids: Vec<String>,
+    #[arg(long = "entity-type", value_name = "TYPE")]
+    entity_types: Vec<String>,
+    /// Conditions on the content
+    #[arg(long = "where", value_name = "JSON")]
+    conditions: Option<String>,
+}
+
+impl Filter {
+    pub fn with(&self, mut body: Value) -> Result<String> {
+        for (name, list) in [
+            ("event_types", &self.event_types),
+            ("entity_ids", &self.entity_ids),
+            ("entity_types", &self.entity_types),
+        ] {
+            body[name] = json!(list);
+        }
+        with_json(body, &[("where", self.conditions.as_ref())])
+    }
+}
+
+#[derive(Args)]
+#[group(multiple = false)]
+#[command(next_help_heading = "Where to (one of)")]
+pub struct Recipient {
+    #[arg(long, value_name = "URL")]
+    webhook: Option<String>,
+    #[arg(long, value_name = "URL")]
+    discord: Option<String>,
+    #[arg(long, value_name = "URL")]
+    slack: Option<String>,
+    #[arg(long, value_name = "ADDRESS")]
+    email: Option<String>,
+    #[arg(long, value_name = "NUMBER")]
+    sms: Option<String>,
+    #[arg(long, value_name = "QUEUE")]
+    sqs: Option<String>,
+    #[arg(long, value_name = "BUS")]
+    eventbridge: Option<String>,
+}
+
+impl Recipient {
+    /// The method and the address.
+    pub fn chosen(&self) -> Option<(bellhook_model::subscription::Method, &str)> {
+        use bellhook_model::subscription::Method::{
+            Discord, Email, Eventbridge, Slack, Sms, Sqs, Webhook,
+        };
+        let all = [
+            (Webhook, &self.webhook),
+            (Discord, &self.discord),
+            (Slack, &self.slack),
+            (Email, &self.email),
+            (Sms, &self.sms),
+            (Sqs, &self.sqs),
+            (Eventbridge, &self.eventbridge),
+        ];
+        all.into_iter().find_map(|(method, address)| Some((method, address.as_deref()?)))
+    }
+}
+
+#[derive(Args)]
+pub struct Fields {
+    #[arg(long)]
+    name: Option<String>,
+    /// A header to send with each webhook; may be repeated
+    #[arg(long = "header", value_name = "NAME: VALUE")]
+    headers: Vec<String>,
+    /// The message, in Jinja syntax
+    #[arg(long)]
+    template: Option<String>,
+    #[arg(long, value_parser = ["event", "envelope", "data"])]
+    format: Option<String>,
+    /// Seconds before each retry, such as 5,60,3600
+    #[arg(long, value_name = "SECONDS", value_delimiter = ',')]
+    retries: Vec<u32>,
+    /// Deliveries a minute
+    #[arg(long, value_name = "N")]
+    rate_limit: Option<u32>,
+    /// Failed deliveries in a row that trip the breaker
+    #[arg(long, value_name = "N")]
+    max_failures: Option<u32>,
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    recipient: Recipient,
+    /// Read the events as server-sent events
+    #[arg(long, conflicts_with = "Recipient")]
+    stream: bool,
+}
+
+impl Fields {
+    fn body(&self) -> Result<String> {
+        let header = |text: &String| {
+            text.split_once(':')
+                .map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
+        };
+        let headers: BTreeMap<_, _> = self
+            .headers
+            .iter()
+            .map(header)
+            .collect::<Option<_>>()
+            .ok_or_else(|| Invalid::new("--header", "must be like `Name: value`"))?;
+        let mut body = json!({
+            "name": self.name,
+            "delivery_method": self.stream.then_some("sse"),
+            "headers": Some(headers).filter(|headers| !headers.is_empty()),
+            "template": self.template,
+            "payload_format": self.format,
+            "retry_schedule": self.retries,
+            "rate_limit_per_minute": self.rate_limit,
+            "max_failures": self.max_failures,
+        });
+        if let Some((method, address)) = self.recipient.chosen() {
+            body["delivery_method"] = json!(method);
+            body[method.address_field()] = json!(address);
+        }
+        self.filter.with(body)
+    }
+}
+
+impl Subscriptions {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        const ROOT: &str = "subscriptions";
+        let (client, output) = (context.client()?, context.output());
+        match self {
+            Self::List(paging) => output.list(paging.of(client.get(&[ROOT])), ROOT, COLUMNS, "No subscriptions. Make one with `bellhook subscriptions create`.").await,
+            Self::Create(fields) if fields.recipient.chosen().is_none() && !fields.stream => {
+                Err(Invalid::new("", "say where events go: --webhook, --discord, --slack, --email, --sms, --sqs, --eventbridge or --stream").into())
+            }
+            Self::Create(fields) => output.record(client.post(&["subscribe"], fields.body()?)).await,
+            Self::Show { id } => output.record(client.get(&[ROOT, &id])).await,
+            Self::Edit { id, fields } => output.record(client.patch(&[ROOT, &id], fields.body()?)).await,
+            Self::Pause { id } => output.say(client.patch(&[ROOT, &id], json!({ "active": false })), "Paused. Resuming sends what it misses.").await,
+            Self::Resume { id, no_catch_up } => {
+                let words = if no_catch_up { "Resumed." } else { "Resumed, and catching up." };
+                output.say(client.patch(&[ROOT, &id], json!({ "active": true, "catch_up": !no_catch_up })), words).await
+            }
+            Self::Test { id } => {
+                let describe = |result: &Value| print(format_args!("Answered {} in {} ms. {}", result["status"].as_u64().map_or("nothing".into(), |status| status.to_string()), result["duration_ms"], plain(&result["response"])));
+                let result = output.show(client.post(&[ROOT, &id, "test"], ""), describe).await?;
+                ensure!(result["delivered"] == true, "the sample was not delivered: {}", plain(&result["error"]));
+                Ok(())
+            }
+            Self::RotateSecret { id, overlap } => output.record(client.post(&[ROOT, &id, "rotate_secret"], without_unset(json!({ "overlap_seconds": overlap })))).await,
+            Self::History { id, paging } => output.list(paging.of(client.get(&[ROOT, &id, "history"])), "history", HISTORY, "No changes.").await,
+            Self::Delete { id } => output.say(client.delete(&[ROOT, &id]), "Deleted.").await,
+        }
+    }
+}

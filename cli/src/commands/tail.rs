@@ -1,0 +1,78 @@
+//! `bellhook tail`, and following the log.
+
+use anyhow::Result;
+use bellhook_model::Event;
+use clap::Args;
+use serde::Deserialize;
+
+use super::Context;
+use crate::client::{Call, Client};
+
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  bellhook tail --type 'order.*'\n  bellhook tail --last 100 --no-follow --json"
+)]
+pub struct Tail {
+    /// Only this event type, which may end in .*
+    #[arg(long = "type", value_name = "TYPE")]
+    event_type: Option<String>,
+    /// Only this entity or contract
+    #[arg(long, alias = "contract")]
+    entity: Option<String>,
+    /// How many earlier events to print first, up to 1000
+    #[arg(long, short = 'n', default_value_t = 10)]
+    last: usize,
+    /// Stop after the earlier events
+    #[arg(long)]
+    no_follow: bool,
+}
+
+#[derive(Deserialize)]
+pub struct Page {
+    pub events: Vec<Event>,
+    next_cursor: Option<String>,
+    pub last_sequence: u64,
+}
+
+/// Waits for what follows `cursor` in the log, and moves `cursor` past it.
+pub async fn next_events(filtered: Call<'_>, cursor: &mut u64) -> Result<Vec<Event>> {
+    let page: Page = filtered
+        .query("cursor", Some(*cursor))
+        .query("limit", Some(1_000))
+        .query("wait", Some(2))
+        .patiently()
+        .json()
+        .await?;
+    *cursor = page.next_cursor.and_then(|next| next.parse().ok()).unwrap_or(page.last_sequence);
+    Ok(page.events)
+}
+
+impl Tail {
+    fn filtered<'a>(&self, client: &'a Client) -> Call<'a> {
+        client
+            .get(&["events"])
+            .query("event_type", self.event_type.as_ref())
+            .query("entity_id", self.entity.as_ref())
+    }
+
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let (client, output) = (context.client()?, context.output());
+        let earlier: Page = self
+            .filtered(&client)
+            .query("order", Some("desc"))
+            .query("limit", Some(self.last.max(1)))
+            .json()
+            .await?;
+        earlier.events.iter().take(self.last).rev().try_for_each(|event| output.event(event))?;
+        if self.no_follow {
+            return Ok(());
+        }
+        let mut cursor = earlier.last_sequence;
+        loop {
+            next_events(self.filtered(&client), &mut cursor)
+                .await?
+                .iter()
+                .try_for_each(|event| output.event(event))?;
+        }
+    }
+}

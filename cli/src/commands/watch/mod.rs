@@ -1,0 +1,135 @@
+//! `bellhook watch`. It does everything through the API, so it works against any instance.
+
+mod hints;
+mod setup;
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use bellhook_model::Invalid;
+use bellhook_model::event::STELLAR_PREFIX;
+use bellhook_stellar::parse_contract;
+use clap::Args;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Context, tail};
+use crate::client::Client;
+use crate::instance::{self, Instance, Signals};
+use crate::output::note;
+use hints::Hints;
+
+const STATUS_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Args)]
+#[command(
+    after_help = "Uses the running instance if there is one, and otherwise serves. Run again, it goes on where it stopped.
+
+Examples:
+  bellhook watch CDLZ...CYSC --event transfer --discord https://discord.com/api/webhooks/ID/TOKEN
+  bellhook watch CAS3...OWMA --network mainnet --rpc-url https://rpc.example/KEY --json"
+)]
+pub struct Watch {
+    /// The contract's address
+    contract: String,
+    /// testnet or mainnet [default: testnet, or the network of --rpc-url]
+    #[arg(long, value_parser = ["testnet", "mainnet", "futurenet"])]
+    network: Option<String>,
+    #[arg(long, value_name = "URL")]
+    rpc_url: Option<String>,
+    /// Only events of this name; may be repeated
+    #[arg(long = "event", value_name = "NAME", value_delimiter = ',')]
+    events: Vec<String>,
+    /// Where to begin [default: the next ledger]
+    #[arg(long, value_name = "N")]
+    start_ledger: Option<u32>,
+    /// Also send each event to this Discord webhook
+    #[arg(long, value_name = "URL")]
+    discord: Option<String>,
+    /// Also send each event, signed, to this URL
+    #[arg(long, value_name = "URL")]
+    webhook: Option<String>,
+    /// Where to listen, if no instance is running
+    #[arg(long, env = "BELLHOOK_LISTEN", value_name = "ADDRESS")]
+    listen: Option<String>,
+}
+
+/// What one run leaves in the data folder for the next.
+#[derive(Default, Serialize, Deserialize)]
+struct Place {
+    source_id: String,
+    /// In the log: everything up to here has been printed.
+    cursor: u64,
+    start_ledger: Option<u32>,
+}
+
+impl Watch {
+    pub(super) async fn run(mut self, context: &Context) -> Result<()> {
+        self.contract =
+            parse_contract(&self.contract).map_err(|problem| Invalid::new("CONTRACT", problem))?;
+        self.events = self
+            .events
+            .iter()
+            .map(|name| name.trim().trim_start_matches(STELLAR_PREFIX).into())
+            .collect();
+        if self.events.iter().any(|name| name == "*") {
+            self.events.clear();
+        }
+        if self.rpc_url.is_none() {
+            self.network.get_or_insert_with(|| "testnet".into());
+        }
+        let mut signals = Signals::new()?;
+        if let Some(client) = context.running()? {
+            signals.interrupt(self.follow(context, &client)).await?;
+            note(format_args!(
+                "The instance at {} goes on watching. `bellhook sources list` shows what to delete to stop it.",
+                client.base()
+            ));
+            return Ok(());
+        }
+        // The hints say what matters, so the log is quiet unless it was asked for.
+        instance::start_logging(&std::env::var("BELLHOOK_LOG").unwrap_or_else(|_| "error".into()))?;
+        let instance =
+            Instance::start(&context.folder(), self.listen.as_deref(), instance::settings()?)
+                .await?;
+        let client = Client::new(&instance.url, instance.admin_key.clone(), context.user.clone())?;
+        let result = signals.interrupt(self.follow(context, &client)).await;
+        instance.stop(&mut signals).await;
+        result
+    }
+
+    async fn follow(&self, context: &Context, client: &Client) -> Result<()> {
+        let (folder, file) = (context.folder(), format!("watch-{}.json", self.contract));
+        let before = folder
+            .read(&file)?
+            .and_then(|text| serde_json::from_str(&text).ok())
+            .unwrap_or_default();
+        let (mut place, source) = self.set_up(client, before).await?;
+        let save = |place: &Place| folder.write(&file, &serde_json::to_string(place)?);
+        folder.create().and_then(|()| save(&place))?;
+
+        let (mut hints, mut checked_at) = (Hints::new(self, &source), Instant::now());
+        loop {
+            let events = tail::next_events(
+                client.get(&["events"]).query("entity_id", Some(&self.contract)),
+                &mut place.cursor,
+            )
+            .await?;
+            let is_wanted = |name: &str| {
+                self.events.is_empty() || self.events.iter().any(|wanted| wanted == name)
+            };
+            for event in events.iter().filter(|event| event.stellar_name().is_some_and(is_wanted)) {
+                context.output().event(event)?;
+            }
+            if !events.is_empty() {
+                save(&place)?;
+            }
+            if checked_at.elapsed() >= STATUS_EVERY {
+                let source: Value =
+                    client.get(&["sources", &place.source_id]).patiently().json().await?;
+                hints.about(&source, &self.subscriptions(client).await?).into_iter().for_each(note);
+                checked_at = Instant::now();
+            }
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Every function in one process. This is to `bellhook serve` what `template.yaml` is to AWS.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::serve::ListenerExt;
+use bellhook_embedded::{Limits, SqliteQueue};
+use bellhook_model::Invalid;
+use bellhook_model::time::{DAY, MINUTE};
+use bellhook_outbound::Outbound;
+use bellhook_poller::{Poller, Tenure};
+use bellhook_store::Store;
+use bellhook_store::ports::{Budget, Consumer, QueueName};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+const KILOBYTE: usize = 1024;
+
+/// For requests that have begun, once the service is stopping.
+const HTTP_GRACE: Duration = Duration::from_secs(3);
+
+pub struct Service {
+    tasks: JoinSet<()>,
+    shutdown: CancellationToken,
+}
+
+impl Service {
+    pub async fn start(
+        store: Store,
+        queue: Arc<SqliteQueue>,
+        outbound: Outbound,
+        listener: TcpListener,
+    ) -> Result<Self, Invalid> {
+        let mut service = Self { tasks: JoinSet::new(), shutdown: CancellationToken::new() };
+        let (ours, out) = (|| store.clone(), || outbound.clone());
+        let consumers: [(_, Arc<dyn Consumer>, _, _); 6] = [
+            (QueueName::Events, Arc::new(bellhook_fanout::Fanout::new(ours())), 1, 512 * KILOBYTE),
+            (
+                QueueName::Webhook,
+                Arc::new(bellhook_webhook::courier(ours(), out())),
+                8,
+                128 * KILOBYTE,
+            ),
+            (
+                QueueName::Discord,
+                Arc::new(bellhook_discord::courier(ours(), out())),
+                1,
+                256 * KILOBYTE,
+            ),
+            (
+                QueueName::Message,
+                Arc::new(bellhook_message::courier(ours(), out()).await?),
+                2,
+                64 * KILOBYTE,
+            ),
+            (QueueName::Replay, Arc::new(bellhook_replay::Chores(ours())), 4, KILOBYTE),
+            (
+                QueueName::DeadLetters,
+                Arc::new(bellhook_dead_letter::DeadLetters(ours())),
+                1,
+                512 * KILOBYTE,
+            ),
+        ];
+        for (name, consumer, batches_per_group, batch_bytes) in consumers {
+            service.tasks.spawn(queue.clone().feed(
+                name,
+                consumer,
+                Limits { batches_per_group, batch_bytes },
+                service.shutdown.clone(),
+            ));
+        }
+
+        let settings = store.settings();
+        let poller = Arc::new(Poller::new(out(), ours(), Tenure::Resident));
+        service.every("poller", Duration::from_secs(1), &store, move |_, budget| {
+            let poller = poller.clone();
+            async move { poller.run(budget).await }
+        });
+        service.every(
+            "scheduler",
+            settings.scheduler_interval,
+            &store,
+            |store, budget| async move { bellhook_scheduler::run(&store, &budget).await },
+        );
+        service.every("archive", settings.archive_interval, &store, |store, budget| async move {
+            bellhook_archive::run(&store, &budget).await
+        });
+        service.every(
+            "purge",
+            settings.archive_interval.min(MINUTE),
+            &store,
+            |store, budget| async move { bellhook_purge::run(&store, &budget).await },
+        );
+
+        let streams = bellhook_stream::router(
+            ours(),
+            bellhook_stream::Host::Resident(service.shutdown.clone()),
+        );
+        service.serve(
+            listener,
+            bellhook_api::router(out(), ours(), bellhook_api::Host::Resident { streams }),
+        );
+        Ok(service)
+    }
+
+    /// Runs `job` now, and again each time that `pause` has passed since it ended.
+    fn every<F>(
+        &mut self,
+        name: &'static str,
+        pause: Duration,
+        store: &Store,
+        job: impl Fn(Store, Budget) -> F + Send + 'static,
+    ) where
+        F: Future<Output = bellhook_store::Result<()>> + Send + 'static,
+    {
+        let (store, shutdown) = (store.clone(), self.shutdown.clone());
+        self.tasks.spawn(async move {
+            while !shutdown.is_cancelled() {
+                // In a task of its own, so that a panic ends one run and not the timer.
+                if let Ok(Err(error)) =
+                    tokio::spawn(job(store.clone(), Budget::new(DAY, shutdown.clone()))).await
+                {
+                    tracing::warn!(%error, "the {name} failed, and will run again");
+                }
+                shutdown.run_until_cancelled(store.clock().sleep_until(store.now() + pause)).await;
+            }
+        });
+    }
+
+    fn serve(&mut self, listener: TcpListener, router: axum::Router) {
+        let shutdown = self.shutdown.clone();
+        let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
+        let server = axum::serve(listener, router)
+            .with_graceful_shutdown(shutdown.clone().cancelled_owned());
+        self.tasks.spawn(async move {
+            tokio::select! {
+                _ = server => {}
+                () = async { shutdown.cancelled().await; tokio::time::sleep(HTTP_GRACE).await } => {}
+            }
+        });
+    }
+
+    /// Starts nothing more, and waits for the work in flight. The rest stays in the queues.
+    pub async fn stop(self) {
+        self.shutdown.cancel();
+        self.tasks.join_all().await;
+    }
+}

@@ -1,0 +1,76 @@
+//! The pages about scheduled notifications.
+
+use askama::Template;
+use axum::extract::State;
+use bellhook_model::Timestamp;
+use bellhook_model::ids::ScheduleId;
+use bellhook_model::scheduled::{Execution, Stage};
+use bellhook_model::subscription::Method;
+use bellhook_store::Store;
+use bellhook_web::{Path, Query, Viewer};
+
+use super::frame::{Frame, Page, Shown, render};
+use crate::schedule::archive::{ArchivePage, ArchiveQuery, list_archive};
+use crate::schedule::read::{NotificationPage, ScheduleQuery, list_scheduled, owned};
+use crate::schedule::view::Notification;
+
+#[derive(Template)]
+#[template(path = "scheduled.html")]
+struct ScheduledPage {
+    frame: Frame,
+    page: NotificationPage,
+}
+
+pub async fn scheduled(
+    store: State<Store>,
+    frame: Frame,
+    Query(query): Query<ScheduleQuery>,
+) -> Page {
+    let query = Query(ScheduleQuery { limit: Some(50), ..query });
+    render(&ScheduledPage { page: list_scheduled(store, frame.access()?, query).await?.0, frame })
+}
+
+#[derive(Template)]
+#[template(path = "archive.html")]
+struct Archive {
+    frame: Frame,
+    page: ArchivePage,
+}
+
+pub async fn archive(store: State<Store>, frame: Frame, query: Query<ArchiveQuery>) -> Page {
+    render(&Archive { page: list_archive(store, frame.access()?, query).await?.0, frame })
+}
+
+impl Notification {
+    fn times(&self) -> [(&'static str, Option<Timestamp>); 5] {
+        [
+            ("Due", Some(self.execute_at)),
+            ("Next try", self.next_retry_at),
+            ("Ended", self.processing_completed_at),
+            ("Acknowledged", self.acknowledged_at),
+            ("Archived", self.archived_at),
+        ]
+    }
+}
+
+#[derive(Template)]
+#[template(path = "notification.html")]
+struct OneNotification {
+    frame: Frame,
+    it: Notification,
+    executions: Vec<Execution>,
+}
+
+pub async fn notification(
+    State(store): State<Store>,
+    frame: Frame,
+    Path(id): Path<ScheduleId>,
+) -> Page {
+    let Viewer(caller) = frame.access()?;
+    let scheduled = owned(&store, &caller, id).await?;
+    render(&OneNotification {
+        frame,
+        executions: scheduled.executions.clone(),
+        it: scheduled.into(),
+    })
+}

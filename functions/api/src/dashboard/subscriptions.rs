@@ -1,0 +1,137 @@
+//! The pages about subscriptions.
+
+use askama::Template;
+use axum::extract::State;
+use bellhook_model::subscription::Method;
+use bellhook_model::{Subscription, SubscriptionId};
+use bellhook_store::Store;
+use bellhook_store::records::history::{Actor, Revision};
+use bellhook_web::{ApiError, Path, Query};
+
+use super::frame::{Frame, Page, PageError, Shown, render};
+use crate::paging::Paging;
+use crate::subscriptions::deliveries::{DeliveryPage, DeliveryQuery, list_deliveries};
+use crate::subscriptions::manage::{self, SubscriptionPage};
+use crate::subscriptions::replays::{ReplayView, list_replays};
+use crate::subscriptions::view::SubscriptionView;
+
+impl SubscriptionView {
+    pub(super) fn title(&self) -> String {
+        self.name.clone().unwrap_or_else(|| self.address().brief(60))
+    }
+
+    fn address(&self) -> &str {
+        self.webhook_url
+            .as_deref()
+            .or(self.recipient.as_deref())
+            .or(self.sync_peer_id.as_deref())
+            .unwrap_or("Stream")
+    }
+
+    fn lists(&self) -> [(&'static str, String); 5] {
+        [
+            ("Event types", self.watch_event_types.word()),
+            ("Entities", self.watch_entity_ids.word()),
+            ("Entity types", self.watch_entity_types.word()),
+            ("Where", self.conditions.word()),
+            ("Headers", self.header_names.word()),
+        ]
+    }
+
+    fn watches(&self) -> String {
+        let ids = self.watch_entity_ids.iter().map(Shown::ends);
+        self.watch_event_types
+            .iter()
+            .chain(&self.watch_entity_types)
+            .cloned()
+            .chain(ids)
+            .take(10)
+            .collect::<Vec<_>>()
+            .brief(80)
+    }
+}
+
+#[derive(Template)]
+#[template(path = "subscriptions.html")]
+struct Subscriptions {
+    frame: Frame,
+    page: SubscriptionPage,
+}
+
+pub async fn subscriptions(store: State<Store>, frame: Frame, paging: Query<Paging>) -> Page {
+    render(&Subscriptions {
+        page: manage::list_subscriptions(store, frame.access()?, paging).await?.0,
+        frame,
+    })
+}
+
+async fn find(
+    store: &Store,
+    frame: &Frame,
+    id: SubscriptionId,
+) -> Result<SubscriptionView, PageError> {
+    let found = manage::get_subscription(State(store.clone()), frame.access()?, Path(id)).await?.0;
+    Ok(found.subscription.ok_or_else(|| ApiError::not_found("subscription"))?)
+}
+
+#[derive(Template)]
+#[template(path = "subscription.html")]
+struct OneSubscription {
+    frame: Frame,
+    it: SubscriptionView,
+    deliveries: DeliveryPage,
+    replays: Vec<ReplayView>,
+    history: Vec<Revision>,
+}
+
+pub async fn subscription(
+    store: State<Store>,
+    frame: Frame,
+    Path(id): Path<SubscriptionId>,
+    Query(query): Query<DeliveryQuery>,
+) -> Page {
+    let some = || Query(Paging { cursor: None, limit: Some(50) });
+    let mut replays =
+        list_replays(store.clone(), frame.access()?, Path(id), some()).await?.0.replays;
+    replays.sort_by_key(|replay| std::cmp::Reverse(replay.created_at));
+    replays.truncate(5);
+    render(&OneSubscription {
+        it: find(&store, &frame, id).await?,
+        deliveries: list_deliveries(
+            store.clone(),
+            frame.access()?,
+            Path(id),
+            Query(DeliveryQuery { limit: Some(25), ..query }),
+        )
+        .await?
+        .0,
+        history: manage::subscription_history(store, frame.access()?, Path(id), some())
+            .await?
+            .0
+            .history,
+        replays,
+        frame,
+    })
+}
+
+#[derive(Template)]
+#[template(path = "subscription_form.html")]
+struct Form {
+    frame: Frame,
+    it: SubscriptionView,
+    is_new: bool,
+}
+
+pub async fn new(State(store): State<Store>, frame: Frame) -> Page {
+    let mut blank = Subscription::new(frame.caller.user.clone(), Method::Webhook, store.now());
+    blank.filter.entity_ids.extend(bellhook_stellar::parse_contract(frame.parameter("contract")));
+    render(&Form { it: SubscriptionView::of(&store, blank).await?, is_new: true, frame })
+}
+
+pub async fn edit(
+    State(store): State<Store>,
+    frame: Frame,
+    Path(id): Path<SubscriptionId>,
+) -> Page {
+    render(&Form { it: find(&store, &frame, id).await?, is_new: false, frame })
+}

@@ -1,0 +1,93 @@
+//! Messages that a function kept failing on.
+
+use axum::extract::State;
+use bellhook_model::Timestamp;
+use bellhook_model::json::Canonical;
+use bellhook_store::Store;
+use bellhook_store::records::dead_letters::{Content, DeadLetter};
+use bellhook_web::{ApiError, ApiResult, Caller, Json, Manager, Path, Query, Reader};
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use crate::Routes;
+use crate::paging::{self, Paging, SUCCESS, Success, page_of};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_dead_letters))
+        .routes(routes!(resend_dead_letter))
+        .routes(routes!(discard_dead_letter))
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = DeadLetter)]
+pub struct DeadLetterView {
+    pub id: String,
+    pub stored_at: Timestamp,
+    /// The queue that it came from. Null for what is no message of Bellhook's, and cannot be resent.
+    pub queue: Option<&'static str>,
+    pub body: Option<Canonical>,
+}
+
+impl From<DeadLetter> for DeadLetterView {
+    fn from(DeadLetter { id, stored_at, content }: DeadLetter) -> Self {
+        let (queue, body) = match content {
+            Content::Message(envelope) => {
+                (Some(envelope.queue.name()), Canonical::parse_wrapped(envelope.body.get(), 8))
+            }
+            Content::Foreign(text) => (None, Canonical::of(&text)),
+        };
+        Self { id, stored_at, queue, body: body.ok() }
+    }
+}
+
+page_of!(DeadLetterPage { dead_letters: DeadLetterView });
+
+/// List the dead letters, oldest first
+#[utoipa::path(get, path = "/dead_letters", params(Paging), responses((status = 200, body = DeadLetterPage)))]
+pub async fn list_dead_letters(
+    State(store): State<Store>,
+    Reader(caller): Reader,
+    Query(query): Query<Paging>,
+) -> ApiResult<Json<DeadLetterPage>> {
+    Ok(Json(
+        store
+            .dead_letters(&caller.user, query.cursor.as_deref(), paging::limit(query.limit)?)
+            .await?
+            .into(),
+    ))
+}
+
+async fn owned(store: &Store, caller: &Caller, id: &str) -> ApiResult<DeadLetter> {
+    store.dead_letter(&caller.user, id).await?.ok_or_else(|| ApiError::not_found("dead letter"))
+}
+
+/// Put a dead letter back on its queue
+#[utoipa::path(post, path = "/dead_letters/{id}/resend", responses((status = 200, body = Success)))]
+async fn resend_dead_letter(
+    State(store): State<Store>,
+    Manager(caller): Manager,
+    Path(id): Path<String>,
+) -> ApiResult<Json<Success>> {
+    let Content::Message(envelope) = owned(&store, &caller, &id).await?.content else {
+        return Err(ApiError::conflict(
+            "NOT_OURS",
+            "this is no message of Bellhook's, so it can only be discarded",
+        ));
+    };
+    store.resend_dead_letter(&id, envelope).await?;
+    Ok(Json(SUCCESS))
+}
+
+/// Discard a dead letter
+#[utoipa::path(delete, path = "/dead_letters/{id}", responses((status = 200, body = Success)))]
+async fn discard_dead_letter(
+    State(store): State<Store>,
+    Manager(caller): Manager,
+    Path(id): Path<String>,
+) -> ApiResult<Json<Success>> {
+    owned(&store, &caller, &id).await?;
+    store.discard_dead_letter(&caller.user, &id).await?;
+    Ok(Json(SUCCESS))
+}

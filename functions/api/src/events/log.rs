@@ -1,0 +1,130 @@
+//! `GET /events`.
+
+use std::time::Duration;
+
+use axum::extract::State;
+use bellhook_model::filter::type_matches;
+use bellhook_model::{Event, Invalid, Logged};
+use bellhook_web::{ApiResult, Json, Query, Reader};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::{App, Host, paging};
+
+/// How far one request looks. A filtered page may so be short, even empty, and still have a next.
+const MAX_SCANNED: usize = 5_000;
+const MAX_SCANNED_BYTES: usize = 6 * 1024 * 1024;
+const MAX_PAGE_BYTES: usize = 2 * 1024 * 1024;
+
+const LONGEST_WAIT: u64 = 25;
+const LONGEST_WAIT_ON_LAMBDA: u64 = 2;
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    #[default]
+    Asc,
+    Desc,
+}
+
+#[derive(Clone, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+pub struct EventQuery {
+    /// May end in `.*`.
+    pub event_type: Option<String>,
+    pub entity_type: Option<String>,
+    /// For contract events, the contract.
+    #[serde(alias = "contract")]
+    pub entity_id: Option<String>,
+    pub tx_hash: Option<String>,
+    #[param(inline)]
+    pub order: Option<Order>,
+    /// The `next_cursor` of the page before, or any sequence number to go on from.
+    pub cursor: Option<String>,
+    pub limit: Option<usize>,
+    /// Seconds, up to 25, to wait if the log has nothing after `cursor`. On AWS it waits at most 2.
+    pub wait: Option<u64>,
+}
+
+impl EventQuery {
+    fn matches(&self, event: &Event) -> bool {
+        let is = |wanted: &Option<String>, value: Option<&str>| {
+            wanted.is_none() || wanted.as_deref() == value
+        };
+        let is_of_transaction = |hash: &String| {
+            event.json().str_at("data.tx_hash").is_some_and(|its| its.eq_ignore_ascii_case(hash))
+        };
+        self.event_type.as_ref().is_none_or(|entry| type_matches(entry, event.event_type()))
+            && is(&self.entity_type, event.entity_type())
+            && is(&self.entity_id, event.entity_id())
+            && self.tx_hash.as_ref().is_none_or(is_of_transaction)
+    }
+}
+
+#[derive(Default, Serialize, ToSchema)]
+pub struct EventPage {
+    pub events: Vec<Event>,
+    /// Of each of `events`.
+    pub sequences: Vec<u64>,
+    /// Null on the last page.
+    pub next_cursor: Option<String>,
+    /// The end of the log, from which to follow it.
+    pub last_sequence: u64,
+}
+
+/// Read the log
+#[utoipa::path(get, path = "/events", params(EventQuery), responses((status = 200, body = EventPage)))]
+pub async fn list_events(
+    State(app): State<App>,
+    Reader(caller): Reader,
+    Query(query): Query<EventQuery>,
+) -> ApiResult<Json<EventPage>> {
+    let (store, user, limit) = (&app.store, &caller.user, paging::limit(query.limit)?);
+    let (cursor, order) =
+        (paging::sequence(query.cursor.as_deref())?, query.order.unwrap_or_default());
+    let wait = Invalid::check_range("wait", query.wait.unwrap_or(0), 0..=LONGEST_WAIT)?;
+    let mut head = store.head(user).await?;
+    if wait > 0 && order == Order::Asc && cursor.unwrap_or(0) >= head.last_sequence {
+        let wait =
+            if matches!(*app.host, Host::Lambda) { wait.min(LONGEST_WAIT_ON_LAMBDA) } else { wait };
+        store.wait_for_head(user, &head, Duration::from_secs(wait)).await?;
+        head = store.head(user).await?;
+    }
+
+    let last = head.last_sequence;
+    let mut page = EventPage { last_sequence: last, ..EventPage::default() };
+    let mut position = if order == Order::Asc {
+        cursor.unwrap_or(0)
+    } else {
+        cursor.unwrap_or(u64::MAX).min(last + 1)
+    };
+    let (mut scanned, mut scanned_bytes, mut page_bytes) = (0, 0, 0);
+    loop {
+        let wanted = if scanned == 0 { limit + 1 } else { 1_000 };
+        let some = match order {
+            Order::Asc => store.read_log(user, position, last, wanted).await?,
+            Order::Desc => {
+                store.read_log_backwards(user, position.saturating_sub(1), wanted).await?
+            }
+        };
+        if some.is_empty() {
+            return Ok(Json(page));
+        }
+        for Logged { sequence, event } in some {
+            if page.events.len() == limit
+                || page_bytes >= MAX_PAGE_BYTES
+                || scanned == MAX_SCANNED
+                || scanned_bytes >= MAX_SCANNED_BYTES
+            {
+                return Ok(Json(EventPage { next_cursor: Some(position.to_string()), ..page }));
+            }
+            (position, scanned, scanned_bytes) =
+                (sequence, scanned + 1, scanned_bytes + event.text().len());
+            if query.matches(&event) {
+                page_bytes += event.text().len();
+                page.events.push(event);
+                page.sequences.push(sequence);
+            }
+        }
+    }
+}

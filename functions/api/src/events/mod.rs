@@ -1,0 +1,15 @@
+//! Publishing events, and reading the log.
+
+pub mod explain;
+pub mod log;
+pub mod publish;
+
+use utoipa_axum::routes;
+
+use crate::Routes;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(publish::publish, log::list_events))
+        .routes(routes!(explain::explain_event))
+}

@@ -1,0 +1,97 @@
+//! `POST /events`.
+
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use bellhook_model::ids::EventIdSeed;
+use bellhook_model::json::Canonical;
+use bellhook_model::key::Scope;
+use bellhook_model::publication::Publication;
+use bellhook_model::{Event, Invalid, UserId};
+use bellhook_store::Store;
+use bellhook_store::records::idempotency::Request;
+use bellhook_web::{ApiError, ApiResult, Json, Publisher, RawJson};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+#[derive(Serialize, ToSchema)]
+pub struct Published {
+    event_ids: Vec<String>,
+}
+
+/// One event, or a batch of up to 1000.
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "describes a body that is read as text, so that no value changes")]
+enum Publishable {
+    One(Event),
+    Batch { events: Vec<Event> },
+}
+
+pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Invalid> {
+    let Some(key) = headers.get("idempotency-key") else { return Ok(None) };
+    let key = key.to_str().map_err(|_| Invalid::new("Idempotency-Key", "must be ASCII"))?;
+    Invalid::check_label("Idempotency-Key", key, 256).map(|()| Some(key))
+}
+
+pub fn key_mismatch() -> ApiError {
+    ApiError::conflict(
+        "IDEMPOTENCY_KEY_MISMATCH",
+        "Idempotency-Key: was first used with another body",
+    )
+}
+
+/// Publish events
+///
+/// A 202 means that they are stored. A repeated `event_id` or `Idempotency-Key` is accepted, and
+/// not delivered again.
+#[utoipa::path(post, path = "/events", request_body = Publishable, params(("Idempotency-Key" = Option<String>, Header)), responses((status = 202, body = Published)))]
+pub async fn publish(
+    State(store): State<Store>,
+    Publisher(caller): Publisher,
+    headers: HeaderMap,
+    RawJson(body): RawJson,
+) -> ApiResult<(StatusCode, Json<Published>)> {
+    let may_name_others = caller.has(Scope::PublishAny);
+    let published =
+        publish_all(&store, &caller.user, may_name_others, &body, idempotency_key(&headers)?)
+            .await?;
+    Ok((StatusCode::ACCEPTED, Json(published)))
+}
+
+/// All of the body's events or, if any is at fault, none.
+pub async fn publish_all(
+    store: &Store,
+    user: &UserId,
+    may_name_others: bool,
+    body: &Canonical,
+    idempotency_key: Option<&str>,
+) -> ApiResult<Published> {
+    let (publication, now) = (Publication::new(body.view())?, store.now());
+    let seed = EventIdSeed::new(now);
+    let mut events = publication.events(user, seed, now)?;
+    if !may_name_others && events.iter().any(|(owner, _)| owner != user) {
+        return Err(ApiError::forbidden(
+            "user_id: names another user, which needs the scope `publish_any`",
+        ));
+    }
+    if events.iter().any(|(owner, _)| store.is_outrun_by(owner)) {
+        return Err(ApiError::new(
+            StatusCode::TOO_MANY_REQUESTS,
+            "RATE_LIMITED",
+            "events are coming faster than they can be logged; try again",
+        ));
+    }
+    // A repeat is queued too, in case the first failed part-way. It has the same ids, so the log drops it.
+    if let Some(key) = idempotency_key {
+        let first_seed = store
+            .decide_once(Request { user, route: "events", key, body: body.text() }, seed)
+            .await?
+            .ok_or_else(key_mismatch)?;
+        if first_seed != seed {
+            events = publication.events(user, first_seed, now)?;
+        }
+    }
+    let event_ids = events.iter().map(|(_, event)| event.id().into()).collect();
+    store.accept(events).await?;
+    Ok(Published { event_ids })
+}

@@ -1,0 +1,108 @@
+//! API keys.
+
+use std::collections::BTreeSet;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use bellhook_model::key::{ApiKey, KeyHash, Scope};
+use bellhook_model::{Invalid, KeyId, Secret, Timestamp, UserId};
+use bellhook_store::Store;
+use bellhook_web::{Admin, ApiError, ApiResult, Json, Manager, Path, Query};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use crate::Routes;
+use crate::paging::{self, Paging, SUCCESS, Success, page_of};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(create_key, list_keys)).routes(routes!(revoke_key))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewKey {
+    user_id: UserId,
+    /// By default `publish`, `read` and `manage`.
+    scopes: Option<BTreeSet<Scope>>,
+    name: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Key)]
+pub struct KeyView {
+    pub key_id: KeyId,
+    pub user_id: UserId,
+    pub name: Option<String>,
+    pub scopes: BTreeSet<Scope>,
+    pub created_at: Timestamp,
+    /// Shown only when it is made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<String>,
+}
+
+impl From<ApiKey> for KeyView {
+    fn from(ApiKey { id, user_id, name, scopes, created_at, .. }: ApiKey) -> Self {
+        Self { key_id: id, user_id, name, scopes, created_at, key: None }
+    }
+}
+
+/// Make a key for a user
+#[utoipa::path(post, path = "/keys", responses((status = 201, body = KeyView)))]
+async fn create_key(
+    State(store): State<Store>,
+    _: Admin,
+    Json(new): Json<NewKey>,
+) -> ApiResult<(StatusCode, Json<KeyView>)> {
+    new.name.iter().try_for_each(|name| Invalid::check_label("name", name, 200))?;
+    let scopes = new.scopes.unwrap_or(Scope::DEFAULT.into());
+    if scopes.is_empty() {
+        return Err(Invalid::new(
+            "scopes",
+            "must hold at least one; leave it out for publish, read and manage",
+        )
+        .into());
+    }
+    let secret = Secret::random("bh_");
+    let key = ApiKey {
+        id: KeyId::random(),
+        user_id: new.user_id,
+        name: new.name,
+        scopes,
+        created_at: store.now(),
+        hash: KeyHash::of(&secret),
+    };
+    store.create_key(&key).await?;
+    Ok((StatusCode::CREATED, Json(KeyView { key: Some(secret.expose().into()), ..key.into() })))
+}
+
+page_of!(KeyPage { keys: KeyView });
+
+/// List a user's keys
+#[utoipa::path(get, path = "/keys", params(Paging), responses((status = 200, body = KeyPage)))]
+pub async fn list_keys(
+    State(store): State<Store>,
+    Manager(caller): Manager,
+    Query(query): Query<Paging>,
+) -> ApiResult<Json<KeyPage>> {
+    Ok(Json(
+        store
+            .keys(&caller.user, query.cursor.as_deref(), paging::limit(query.limit)?)
+            .await?
+            .into(),
+    ))
+}
+
+/// Revoke a key
+///
+/// Its streams, tokens and dashboard sessions end with it. The admin key may revoke anyone's.
+#[utoipa::path(delete, path = "/keys/{id}", responses((status = 200, body = Success)))]
+async fn revoke_key(
+    State(store): State<Store>,
+    Manager(caller): Manager,
+    Path(id): Path<KeyId>,
+) -> ApiResult<Json<Success>> {
+    let key = store.key(id).await?.filter(|key| caller.is_admin() || key.user_id == caller.user);
+    store.revoke_key(&key.ok_or_else(|| ApiError::not_found("key"))?).await?;
+    Ok(Json(SUCCESS))
+}

@@ -1,0 +1,92 @@
+//! The HTTP API. Each module holds the routes of one kind of thing.
+
+mod admin;
+mod dashboard;
+mod dead_letters;
+mod events;
+mod health;
+mod keys;
+mod listener;
+mod lists;
+mod openapi;
+mod paging;
+mod peers;
+mod schedule;
+mod sources;
+mod streams;
+mod subscriptions;
+
+use std::sync::Arc;
+
+use axum::extract::FromRef;
+use axum::http::StatusCode;
+use axum::routing::any;
+use axum::{Extension, Router};
+use bellhook_outbound::Outbound;
+use bellhook_store::Store;
+use bellhook_web::ApiError;
+use utoipa_axum::router::OpenApiRouter;
+
+pub use events::publish::publish_all;
+
+pub enum Host {
+    /// Each request holds a function, and streams are at another URL.
+    Lambda,
+    Resident {
+        streams: Router,
+    },
+}
+
+#[derive(Clone)]
+struct App {
+    store: Store,
+    outbound: Outbound,
+    host: Arc<Host>,
+}
+
+impl FromRef<App> for Store {
+    fn from_ref(app: &App) -> Self {
+        app.store.clone()
+    }
+}
+
+type Routes = OpenApiRouter<App>;
+
+pub fn router(outbound: Outbound, store: Store, host: Host) -> Router {
+    let app = App { store: store.clone(), outbound, host: Arc::new(host) };
+    let under_api = listener::with_headers(listener::routes().merge(schedule::routes()));
+    let versioned: Router =
+        Router::from(under_api.clone()).fallback(no_route).with_state(app.clone());
+    let all = [
+        events::routes,
+        subscriptions::routes,
+        streams::routes,
+        sources::routes,
+        lists::routes,
+        peers::routes,
+        dead_letters::routes,
+        keys::routes,
+        admin::routes,
+        health::routes,
+        dashboard::session::routes,
+    ];
+    let routes =
+        all.into_iter().fold(under_api, |routes, more: fn() -> Routes| routes.merge(more()));
+    let router = openapi::with_document(routes)
+        .merge(dashboard::pages())
+        .route("/api/v1/{*rest}", any(listener::without_version).layer(Extension(versioned)))
+        .fallback(no_route)
+        .method_not_allowed_fallback(async || {
+            ApiError::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "METHOD_NOT_ALLOWED",
+                "this route takes another method; see /openapi.json",
+            )
+        })
+        .with_state(app);
+    bellhook_web::allow_origins(router, store.settings())
+}
+
+async fn no_route() -> ApiError {
+    ApiError::not_found("route; see /openapi.json")
+}

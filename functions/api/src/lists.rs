@@ -1,0 +1,162 @@
+//! Named sets of strings, for `in_list`.
+
+use std::collections::BTreeSet;
+
+use axum::extract::State;
+use bellhook_model::{Invalid, Timestamp, UserId};
+use bellhook_store::Store;
+use bellhook_store::records::lists::{Edit, List, MAX_MEMBER_BYTES};
+use bellhook_web::{ApiError, ApiResult, Json, Manager, Path, Query, Viewer};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use crate::Routes;
+use crate::paging::{self, Paging, SUCCESS, Success, page_of};
+
+/// What DynamoDB can take from one request within API Gateway's thirty seconds.
+const MAX_BATCH: usize = 10_000;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list_lists)).routes(routes!(get_list, edit_list, delete_list))
+}
+
+fn check_name(name: &str) -> Result<(), Invalid> {
+    let is_valid = (1..=100).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    is_valid.then_some(()).ok_or_else(|| {
+        Invalid::new("name", "must be 1 to 100 letters, digits, dots, dashes or underscores")
+    })
+}
+
+pub async fn find(store: &Store, user: &UserId, name: &str) -> ApiResult<Option<List>> {
+    if check_name(name).is_err() {
+        return Ok(None);
+    }
+    Ok(store.list(user, name).await?.filter(|list| !list.deleted))
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = List)]
+pub struct ListView {
+    name: String,
+    size: u64,
+    created_at: Timestamp,
+}
+
+impl From<List> for ListView {
+    fn from(List { name, size, created_at, .. }: List) -> Self {
+        Self { name, size, created_at }
+    }
+}
+
+page_of!(ListPage { lists: ListView });
+
+/// List the lists
+#[utoipa::path(get, path = "/lists", params(Paging), responses((status = 200, body = ListPage)))]
+async fn list_lists(
+    State(store): State<Store>,
+    Viewer(caller): Viewer,
+    Query(query): Query<Paging>,
+) -> ApiResult<Json<ListPage>> {
+    let mut page =
+        store.lists(&caller.user, query.cursor.as_deref(), paging::limit(query.limit)?).await?;
+    page.items.retain(|list| !list.deleted);
+    Ok(Json(page.into()))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Members {
+    name: String,
+    size: u64,
+    members: Vec<String>,
+    next_cursor: Option<String>,
+}
+
+/// Read a list's members
+#[utoipa::path(get, path = "/lists/{name}", params(Paging), responses((status = 200, body = Members)))]
+async fn get_list(
+    State(store): State<Store>,
+    Viewer(caller): Viewer,
+    Path(name): Path<String>,
+    Query(query): Query<Paging>,
+) -> ApiResult<Json<Members>> {
+    let size =
+        find(&store, &caller.user, &name).await?.ok_or_else(|| ApiError::not_found("list"))?.size;
+    let page = store
+        .members(&caller.user, &name, query.cursor.as_deref(), paging::limit(query.limit)?)
+        .await?;
+    Ok(Json(Members { name, size, members: page.items, next_cursor: page.next }))
+}
+
+/// Up to 10000 of each. Space around a member is dropped.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+struct ListEdit {
+    add: Vec<String>,
+    remove: Vec<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ListEdited {
+    name: String,
+    size: u64,
+    added: u64,
+    removed: u64,
+}
+
+fn tidy(field: &str, members: &[String]) -> Result<BTreeSet<String>, Invalid> {
+    Invalid::check_range(&format!("{field}.length"), members.len(), 0..=MAX_BATCH)?;
+    let tidy = |(position, member): (usize, &String)| {
+        Invalid::check_label(&format!("{field}.{position}"), member.trim(), MAX_MEMBER_BYTES)
+            .map(|()| member.trim().into())
+    };
+    members.iter().enumerate().map(tidy).collect()
+}
+
+/// Add and remove members
+///
+/// Makes the list if there is none.
+#[utoipa::path(post, path = "/lists/{name}", responses((status = 200, body = ListEdited)))]
+async fn edit_list(
+    State(store): State<Store>,
+    Manager(caller): Manager,
+    Path(name): Path<String>,
+    Json(edit): Json<ListEdit>,
+) -> ApiResult<Json<ListEdited>> {
+    check_name(&name)?;
+    let (add, remove) = (tidy("add", &edit.add)?, tidy("remove", &edit.remove)?);
+    if !add.is_disjoint(&remove) {
+        return Err(Invalid::new("remove", "holds a member that is also in `add`").into());
+    }
+    let (_, added) = store.edit_list(&caller.user, &name, Edit::Add, &add).await?;
+    match store.edit_list(&caller.user, &name, Edit::Remove, &remove).await? {
+        (list, _) if list.deleted => Err(ApiError::conflict(
+            "LIST_DELETED",
+            "a list of this name is still being deleted; try again shortly",
+        )),
+        (list, removed) => Ok(Json(ListEdited { name, size: list.size, added, removed })),
+    }
+}
+
+/// Delete a list that no subscription uses
+#[utoipa::path(delete, path = "/lists/{name}", responses((status = 200, body = Success)))]
+async fn delete_list(
+    State(store): State<Store>,
+    Manager(caller): Manager,
+    Path(name): Path<String>,
+) -> ApiResult<Json<Success>> {
+    find(&store, &caller.user, &name).await?.ok_or_else(|| ApiError::not_found("list"))?;
+    let subscriptions = store.current_subscriptions(&caller.user).await?;
+    if let Some(user) = subscriptions
+        .iter()
+        .find(|subscription| subscription.filter.list_names().any(|used| used == name))
+    {
+        return Err(ApiError::conflict(
+            "LIST_IN_USE",
+            format!("subscription {} uses this list; change or delete it first", user.id),
+        ));
+    }
+    store.delete_list(&caller.user, &name).await?;
+    Ok(Json(SUCCESS))
+}

@@ -1,0 +1,175 @@
+//! The peers that subscriptions may sync to.
+
+use axum::extract::State;
+use bellhook_delivery::address;
+use bellhook_model::peer::{Direction, Peer, SyncScope, check_peer_id};
+use bellhook_model::signing::new_secret;
+use bellhook_model::subscription::Method;
+use bellhook_model::{Invalid, Secret, Timestamp};
+use bellhook_store::Store;
+use bellhook_web::{ApiError, ApiResult, Json, Manager, Path, Query, Viewer};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use crate::Routes;
+use crate::paging::{self, Paging, SUCCESS, Success, page_of};
+use crate::subscriptions::secrets::check_secret;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list_peers)).routes(routes!(put_peer, delete_peer))
+}
+
+/// Requests are signed with a shared secret. `aauth` is not offered.
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum AuthMethod {
+    SharedSecret,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct PeerFields {
+    peer_url: String,
+    #[serde(default)]
+    direction: Direction,
+    entity_types: Vec<String>,
+    /// With `tagged`, only events whose `data.sync_peers` names the peer are sent.
+    #[serde(default)]
+    sync_scope: SyncScope,
+    #[serde(rename = "auth_method")]
+    _auth_method: Option<AuthMethod>,
+    /// Left out, a peer keeps the one that it has, and a new peer is given one.
+    shared_secret: Option<Secret>,
+    sync_target_user_id: String,
+    active: Option<bool>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Peer)]
+pub struct PeerView {
+    peer_id: String,
+    peer_url: String,
+    direction: Direction,
+    entity_types: Vec<String>,
+    sync_scope: SyncScope,
+    sync_target_user_id: String,
+    active: bool,
+    updated_at: Timestamp,
+    /// Only if it was made just now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shared_secret: Option<String>,
+}
+
+impl From<Peer> for PeerView {
+    fn from(
+        Peer {
+            id,
+            address,
+            direction,
+            entity_types,
+            sync_scope,
+            target_user_id,
+            active,
+            updated_at,
+            ..
+        }: Peer,
+    ) -> Self {
+        Self {
+            peer_id: id,
+            peer_url: address.shown,
+            direction,
+            entity_types,
+            sync_scope,
+            sync_target_user_id: target_user_id,
+            active,
+            updated_at,
+            shared_secret: None,
+        }
+    }
+}
+
+/// Register or replace a peer
+#[utoipa::path(put, path = "/peers/{peer_id}", responses((status = 200, body = PeerView)))]
+async fn put_peer(
+    State(store): State<Store>,
+    Manager(caller): Manager,
+    Path(peer_id): Path<String>,
+    Json(fields): Json<PeerFields>,
+) -> ApiResult<Json<PeerView>> {
+    let (user, settings) = (&caller.user, store.settings());
+    check_peer_id("peer_id", &peer_id)?;
+    Invalid::check_label("sync_target_user_id", &fields.sync_target_user_id, 200)?;
+    Invalid::check_range("entity_types.length", fields.entity_types.len(), 1..=1_000)?;
+    fields.shared_secret.iter().try_for_each(|secret| check_secret("shared_secret", secret))?;
+    let url = address::check(Method::Webhook, &fields.peer_url, settings, caller.is_admin())
+        .map_err(|problem| Invalid::new("peer_url", problem))?;
+    if settings.local_peer_id.is_none() || settings.local_peer_url.is_none() {
+        return Err(Invalid::new("", "peer sync is not set up here; the operator has to set BELLHOOK_LOCAL_PEER_ID and BELLHOOK_LOCAL_PEER_URL").into());
+    }
+
+    let seal = |secret: &Secret| store.vault().seal(user, secret.expose());
+    let (shared_secret, made) = match (&fields.shared_secret, store.peer(user, &peer_id).await?) {
+        (Some(given), _) => (seal(given), None),
+        (None, Some(known)) => (known.shared_secret, None),
+        (None, None) => {
+            let made = new_secret();
+            (seal(&made), Some(made.expose().into()))
+        }
+    };
+    let PeerFields {
+        direction,
+        entity_types,
+        sync_scope,
+        sync_target_user_id: target_user_id,
+        active,
+        ..
+    } = fields;
+    let (address, active) = (url.seal(&store, user, caller.is_admin()), active.unwrap_or(true));
+    let peer = Peer {
+        id: peer_id,
+        address,
+        direction,
+        entity_types,
+        sync_scope,
+        shared_secret,
+        target_user_id,
+        active,
+        updated_at: store.now(),
+    };
+    store.put_peer(user, &peer).await?;
+    Ok(Json(PeerView { shared_secret: made, ..peer.into() }))
+}
+
+page_of!(PeerPage { peers: PeerView });
+
+/// List the peers
+#[utoipa::path(get, path = "/peers", params(Paging), responses((status = 200, body = PeerPage)))]
+async fn list_peers(
+    State(store): State<Store>,
+    Viewer(caller): Viewer,
+    Query(query): Query<Paging>,
+) -> ApiResult<Json<PeerPage>> {
+    Ok(Json(
+        store
+            .peers(&caller.user, query.cursor.as_deref(), paging::limit(query.limit)?)
+            .await?
+            .into(),
+    ))
+}
+
+/// Delete a peer
+#[utoipa::path(delete, path = "/peers/{peer_id}", responses((status = 200, body = Success)))]
+async fn delete_peer(
+    State(store): State<Store>,
+    Manager(caller): Manager,
+    Path(peer_id): Path<String>,
+) -> ApiResult<Json<Success>> {
+    if check_peer_id("peer_id", &peer_id).is_err()
+        || store.peer(&caller.user, &peer_id).await?.is_none()
+    {
+        return Err(ApiError::not_found("peer"));
+    }
+    store.delete_peer(&caller.user, &peer_id).await?;
+    Ok(Json(SUCCESS))
+}

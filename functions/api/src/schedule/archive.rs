@@ -1,0 +1,150 @@
+//! The archive of finished notifications.
+
+use std::time::{Duration, Instant};
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use bellhook_model::ids::ScheduleId;
+use bellhook_model::scheduled::Stage;
+use bellhook_model::time::DAY;
+use bellhook_model::{Invalid, Timestamp};
+use bellhook_store::Store;
+use bellhook_store::ports::Budget;
+use bellhook_store::records::shelves::Shelf;
+use bellhook_web::{Admin, ApiError, ApiResult, Json, Path, Query, Viewer};
+use futures_util::TryStreamExt;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::read::owned;
+use super::view::Notification;
+
+/// How far back one request looks. Older records are reached with `endDate`.
+const MAX_SCANNED: usize = 20_000;
+const RUN_BUDGET: Duration = Duration::from_secs(15);
+
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ArchiveQuery {
+    /// From 1 to 100; 20 by default.
+    pub limit: Option<usize>,
+    pub offset: Option<usize>,
+    #[param(inline)]
+    pub status: Option<Stage>,
+    pub contract_address: Option<String>,
+    /// Of archiving: a time, or a date in UTC. Both ends are included.
+    pub start_date: Option<String>,
+    pub end_date: Option<String>,
+}
+
+/// `into_day` is how far into its day a bare date stands for.
+fn time(field: &str, text: Option<&str>, into_day: Duration) -> Result<Option<Timestamp>, Invalid> {
+    let date = |text: &str| Some(format!("{text}T00:00:00Z").parse::<Timestamp>().ok()? + into_day);
+    let parse = |text: &str| {
+        text.parse::<Timestamp>()
+            .or_else(|problem| date(text).ok_or_else(|| Invalid::new(field, problem.to_string())))
+    };
+    text.map(parse).transpose()
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ArchivePage {
+    pub records: Vec<Notification>,
+    /// With a contract or a date to filter by, among the latest 20000.
+    pub total: u64,
+    pub limit: usize,
+    pub offset: usize,
+    item_count: usize,
+    total_pages: u64,
+}
+
+/// List the archive, latest first
+#[utoipa::path(get, path = "/api/archive", params(ArchiveQuery), responses((status = 200, body = ArchivePage)))]
+pub async fn list_archive(
+    State(store): State<Store>,
+    Viewer(caller): Viewer,
+    Query(query): Query<ArchiveQuery>,
+) -> ApiResult<Json<ArchivePage>> {
+    let limit = Invalid::check_range("limit", query.limit.unwrap_or(20), 1..=100)?;
+    let offset =
+        Invalid::check_range("offset", query.offset.unwrap_or(0), 0..=MAX_SCANNED - limit)?;
+    let start = time("startDate", query.start_date.as_deref(), Duration::ZERO)?;
+    let end = time("endDate", query.end_date.as_deref(), DAY - Duration::from_millis(1))?;
+    let is_wanted = |stage| query.status.is_none_or(|wanted| wanted == stage);
+    let has_to_count = query.contract_address.is_some() || start.or(end).is_some();
+
+    let mut shelf = store.shelf(
+        &caller.user,
+        Shelf::Archive,
+        start.unwrap_or(Timestamp::EPOCH)..=end.unwrap_or(Timestamp::MAX),
+        None,
+    );
+    let mut ids = Vec::new();
+    for _ in 0..MAX_SCANNED {
+        let Some((_, entry)) =
+            shelf.try_next().await?.filter(|_| has_to_count || ids.len() < offset + limit)
+        else {
+            break;
+        };
+        if is_wanted(entry.stage)
+            && (query.contract_address.is_none()
+                || query.contract_address == entry.contract_address)
+        {
+            ids.push(entry.id);
+        }
+    }
+    let tally = store.tally(&caller.user).await?;
+    let tallied = Stage::ALL
+        .into_iter()
+        .filter(|stage| is_wanted(*stage))
+        .map(|stage| tally.count(Shelf::Archive, stage));
+    let total = if has_to_count { ids.len() as u64 } else { tallied.sum() };
+    let found =
+        store.scheduled_each(&caller.user, ids.into_iter().skip(offset).take(limit)).await?;
+    let records: Vec<_> = found.into_iter().map(Notification::from).collect();
+    Ok(Json(ArchivePage {
+        item_count: records.len(),
+        records,
+        total,
+        limit,
+        offset,
+        total_pages: total.div_ceil(limit as u64),
+    }))
+}
+
+/// Get an archived notification
+#[utoipa::path(get, path = "/api/archive/{id}", responses((status = 200, body = Notification)))]
+pub async fn get_archived(
+    State(store): State<Store>,
+    Viewer(caller): Viewer,
+    Path(id): Path<ScheduleId>,
+) -> ApiResult<Json<Notification>> {
+    let archived =
+        Some(owned(&store, &caller, id).await?).filter(|scheduled| scheduled.archived_at.is_some());
+    Ok(Json(archived.ok_or_else(|| ApiError::not_found("notification in the archive"))?.into()))
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ArchiveRun {
+    archived: u64,
+    purged: u64,
+    duration_ms: u64,
+}
+
+/// Archive and purge now, for every user
+#[utoipa::path(post, path = "/api/archive/run", responses((status = 200, body = ArchiveRun)))]
+pub async fn run_archive(State(store): State<Store>, _: Admin) -> ApiResult<Json<ArchiveRun>> {
+    if !store.settings().archive_enabled {
+        return Err(ApiError::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "SERVICE_UNAVAILABLE",
+            "archiving is turned off by BELLHOOK_ARCHIVE_ENABLED",
+        ));
+    }
+    let (started, budget) = (Instant::now(), Budget::of(RUN_BUDGET));
+    let purged = store.purge_archived(&budget).await?;
+    let archived = store.archive_finished(&budget).await?;
+    Ok(Json(ArchiveRun { archived, purged, duration_ms: started.elapsed().as_millis() as u64 }))
+}

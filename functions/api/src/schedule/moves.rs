@@ -1,0 +1,91 @@
+//! The moves that a user can make a notification take. One that is not allowed gives 409.
+
+use axum::extract::State;
+use bellhook_model::Timestamp;
+use bellhook_model::ids::ScheduleId;
+use bellhook_model::scheduled::{IllegalMove, Scheduled};
+use bellhook_store::Store;
+use bellhook_store::records::scheduled::Decision;
+use bellhook_web::{ApiError, ApiResult, Caller, Json, Manager, Path, Viewer};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::create::{check_future, require_scheduler};
+use super::read::owned;
+use super::view::Notification;
+
+async fn make(
+    store: &Store,
+    caller: &Caller,
+    id: ScheduleId,
+    a_move: impl Fn(&mut Scheduled, Timestamp) -> Result<(), IllegalMove>,
+) -> ApiResult<Json<Notification>> {
+    let change = |scheduled: &mut Scheduled| match a_move(scheduled, store.now()) {
+        Ok(()) => Decision::Save(Ok(())),
+        illegal => Decision::Leave(illegal),
+    };
+    let (scheduled, result) = store
+        .change_scheduled(&caller.user, id, change)
+        .await?
+        .ok_or_else(|| ApiError::not_found("notification"))?;
+    result?;
+    Ok(Json(scheduled.into()))
+}
+
+/// Cancel a pending notification
+///
+/// Once this has succeeded, it is never sent.
+#[utoipa::path(post, path = "/api/schedule/{id}/cancel", responses((status = 200, body = Notification)))]
+pub async fn cancel(
+    State(store): State<Store>,
+    Manager(caller): Manager,
+    Path(id): Path<ScheduleId>,
+) -> ApiResult<Json<Notification>> {
+    make(&store, &caller, id, Scheduled::cancel).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct NewTime {
+    execute_at: Timestamp,
+}
+
+/// Move a pending notification to another time
+#[utoipa::path(post, path = "/api/schedule/{id}/reschedule", responses((status = 200, body = Notification)))]
+pub async fn reschedule(
+    State(store): State<Store>,
+    Manager(caller): Manager,
+    Path(id): Path<ScheduleId>,
+    Json(new): Json<NewTime>,
+) -> ApiResult<Json<Notification>> {
+    check_future(new.execute_at, store.now())?;
+    make(&store, &caller, id, |scheduled, now| scheduled.reschedule(new.execute_at, now)).await
+}
+
+/// Send a failed notification again, now
+#[utoipa::path(post, path = "/api/schedule/{id}/retry", responses((status = 200, body = Notification)))]
+pub async fn retry(
+    State(store): State<Store>,
+    Manager(caller): Manager,
+    Path(id): Path<ScheduleId>,
+) -> ApiResult<Json<Notification>> {
+    require_scheduler(&store)?;
+    owned(&store, &caller, id)
+        .await?
+        .method
+        .scope()
+        .map_or(Ok(()), |scope| caller.require(scope))?;
+    make(&store, &caller, id, Scheduled::retry).await
+}
+
+/// Note that a consumer has dealt with a notification
+///
+/// A webhook's `webhook-id` header is this id. The first acknowledgment's time is kept.
+#[utoipa::path(post, path = "/api/notifications/{id}/ack", responses((status = 200, body = Notification)))]
+pub async fn acknowledge(
+    State(store): State<Store>,
+    Viewer(caller): Viewer,
+    Path(id): Path<ScheduleId>,
+) -> ApiResult<Json<Notification>> {
+    make(&store, &caller, id, Scheduled::acknowledge).await
+}

@@ -1,0 +1,150 @@
+//! Looking at scheduled notifications.
+
+use axum::extract::State;
+use bellhook_model::Timestamp;
+use bellhook_model::ids::ScheduleId;
+use bellhook_model::scheduled::{Execution, Scheduled, Stage};
+use bellhook_store::Store;
+use bellhook_store::records::shelves::Shelf;
+use bellhook_web::{ApiError, ApiResult, Caller, Json, Path, Query, Viewer};
+use futures_util::{StreamExt, TryStreamExt};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::view::Notification;
+use crate::paging;
+
+/// A page of the largest payloads still fits in Lambda's answer.
+pub const MAX_PAGE_BYTES: usize = 4 * 1024 * 1024;
+const MAX_COUNTED: usize = 10_000;
+
+pub async fn owned(store: &Store, caller: &Caller, id: ScheduleId) -> ApiResult<Scheduled> {
+    store.scheduled(&caller.user, id).await?.ok_or_else(|| ApiError::not_found("notification"))
+}
+
+/// Get a notification, archived or not
+#[utoipa::path(get, path = "/api/schedule/{id}", responses((status = 200, body = Notification)))]
+pub async fn get_scheduled(
+    State(store): State<Store>,
+    Viewer(caller): Viewer,
+    Path(id): Path<ScheduleId>,
+) -> ApiResult<Json<Notification>> {
+    Ok(Json(owned(&store, &caller, id).await?.into()))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Executions {
+    executions: Vec<Execution>,
+}
+
+/// List a notification's attempts, oldest first
+#[utoipa::path(get, path = "/api/schedule/{id}/executions", responses((status = 200, body = Executions)))]
+pub async fn list_executions(
+    State(store): State<Store>,
+    Viewer(caller): Viewer,
+    Path(id): Path<ScheduleId>,
+) -> ApiResult<Json<Executions>> {
+    Ok(Json(Executions { executions: owned(&store, &caller, id).await?.executions }))
+}
+
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+pub struct ScheduleQuery {
+    /// Left out, each status in turn.
+    #[param(inline)]
+    pub status: Option<Stage>,
+    pub cursor: Option<String>,
+    pub limit: Option<usize>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NotificationPage {
+    pub notifications: Vec<Notification>,
+    pub next_cursor: Option<String>,
+}
+
+/// List the notifications that are not archived
+///
+/// Those still to be sent come soonest first, and the others latest first.
+#[utoipa::path(get, path = "/api/schedule", params(ScheduleQuery), responses((status = 200, body = NotificationPage)))]
+pub async fn list_scheduled(
+    State(store): State<Store>,
+    Viewer(caller): Viewer,
+    Query(query): Query<ScheduleQuery>,
+) -> ApiResult<Json<NotificationPage>> {
+    let limit = paging::limit(query.limit)?;
+    let (resume_at, cursor) =
+        query.cursor.as_deref().and_then(|cursor| cursor.split_once('/')).unzip();
+    let stages = Stage::ALL
+        .into_iter()
+        .skip_while(|stage| resume_at.is_some_and(|name| name != stage.name()));
+    let mut entries = Vec::new();
+    for stage in stages.filter(|stage| query.status.is_none_or(|wanted| wanted == *stage)) {
+        let cursor = cursor.filter(|_| resume_at == Some(stage.name()));
+        let shelf = store.shelf(
+            &caller.user,
+            Shelf::Active(stage),
+            Timestamp::EPOCH..=Timestamp::MAX,
+            cursor,
+        );
+        entries.extend(shelf.take(limit + 1 - entries.len()).try_collect::<Vec<_>>().await?);
+    }
+
+    let (mut notifications, mut bytes, mut read) = (Vec::new(), 0, 0);
+    for some in entries[..entries.len().min(limit)].chunks(25) {
+        let found =
+            store.scheduled_each(&caller.user, some.iter().map(|(_, entry)| entry.id)).await?;
+        bytes += found.iter().map(|scheduled| scheduled.payload.text().len()).sum::<usize>();
+        read += some.len();
+        notifications.extend(found.into_iter().map(Notification::from));
+        if bytes > MAX_PAGE_BYTES / 2 {
+            break;
+        }
+    }
+    let last = entries[..read].last().filter(|_| read < entries.len());
+    Ok(Json(NotificationPage {
+        notifications,
+        next_cursor: last.map(|(cursor, entry)| format!("{}/{cursor}", entry.stage.name())),
+    }))
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ScheduleStats {
+    /// With those whose lock has expired.
+    pub pending: u64,
+    pub processing: u64,
+    pub completed: u64,
+    pub failed: u64,
+    pub cancelled: u64,
+    /// Pending past their time, counted up to 10000.
+    pub overdue: u64,
+    /// Those that have failed for good, archived or not.
+    dead_letter_queue: u64,
+}
+
+/// Count the notifications by status
+#[utoipa::path(get, path = "/api/schedule/stats", responses((status = 200, body = ScheduleStats)))]
+pub async fn schedule_stats(
+    State(store): State<Store>,
+    Viewer(caller): Viewer,
+) -> ApiResult<Json<ScheduleStats>> {
+    let past = |stage| {
+        let shelf =
+            store.shelf(&caller.user, Shelf::Active(stage), Timestamp::EPOCH..=store.now(), None);
+        shelf.take(MAX_COUNTED).try_fold(0, |count, _| std::future::ready(Ok(count + 1)))
+    };
+    let (tally, overdue, unlocked) =
+        tokio::try_join!(store.tally(&caller.user), past(Stage::Pending), past(Stage::Processing))?;
+    let count = |stage| tally.count(Shelf::Active(stage), stage);
+    Ok(Json(ScheduleStats {
+        pending: count(Stage::Pending) + unlocked,
+        processing: count(Stage::Processing).saturating_sub(unlocked),
+        completed: count(Stage::Completed),
+        failed: count(Stage::Failed),
+        cancelled: count(Stage::Cancelled),
+        overdue: overdue + unlocked,
+        dead_letter_queue: count(Stage::Failed) + tally.count(Shelf::Archive, Stage::Failed),
+    }))
+}

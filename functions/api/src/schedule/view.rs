@@ -1,0 +1,78 @@
+//! A scheduled notification as the API shows it, archived or not.
+
+use bellhook_model::Timestamp;
+use bellhook_model::ids::{ScheduleId, digest};
+use bellhook_model::json::Canonical;
+use bellhook_model::scheduled::{Execution, Scheduled, Stage};
+use bellhook_model::subscription::Method;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Notification {
+    pub id: ScheduleId,
+    /// The same as `id`, which does not change in the archive.
+    original_id: ScheduleId,
+    pub payload: Canonical,
+    payload_hash: String,
+    pub notification_type: Method,
+    /// Only its start, if it is a credential.
+    pub target_recipient: String,
+    pub execute_at: Timestamp,
+    pub status: Stage,
+    pub priority: u8,
+    pub retry_count: u32,
+    pub max_retries: u32,
+    pub next_retry_at: Option<Timestamp>,
+    pub created_at: Timestamp,
+    updated_at: Timestamp,
+    processing_started_at: Option<Timestamp>,
+    pub processing_completed_at: Option<Timestamp>,
+    /// While processing: names the claim.
+    processor_id: Option<String>,
+    lock_expires_at: Option<Timestamp>,
+    pub last_error: Option<String>,
+    error_details: Option<Execution>,
+    event_id: Option<String>,
+    contract_address: Option<String>,
+    metadata: Option<Canonical>,
+    pub acknowledged_at: Option<Timestamp>,
+    pub archived_at: Option<Timestamp>,
+}
+
+impl From<Scheduled> for Notification {
+    fn from(mut scheduled: Scheduled) -> Self {
+        let Scheduled { id, stage, due_at, max_retries, .. } = scheduled;
+        let is_locked = stage == Stage::Processing;
+        let error_details = scheduled.executions.pop().filter(|last| last.error_message.is_some());
+        Self {
+            id,
+            original_id: id,
+            payload_hash: hex::encode(digest(&[scheduled.payload.text().as_bytes()])),
+            payload: scheduled.payload,
+            notification_type: scheduled.method,
+            target_recipient: scheduled.address.shown,
+            execute_at: scheduled.execute_at,
+            status: stage,
+            priority: scheduled.priority,
+            retry_count: scheduled.tries.failures.min(max_retries),
+            max_retries,
+            next_retry_at: (stage == Stage::Pending && due_at != scheduled.execute_at)
+                .then_some(due_at),
+            created_at: scheduled.created_at,
+            updated_at: scheduled.updated_at,
+            processing_started_at: scheduled.started_at,
+            processing_completed_at: scheduled.finished_at,
+            processor_id: is_locked.then(|| format!("claim-{}", scheduled.generation)),
+            lock_expires_at: is_locked.then_some(due_at),
+            last_error: error_details.as_ref().and_then(|last| last.error_message.clone()),
+            error_details,
+            event_id: scheduled.event_id,
+            contract_address: scheduled.contract_address,
+            metadata: scheduled.metadata,
+            acknowledged_at: scheduled.acknowledged_at,
+            archived_at: scheduled.archived_at,
+        }
+    }
+}

@@ -1,0 +1,303 @@
+//! What a user may set on a subscription, checked the same way when it is made and when it is changed.
+
+use std::collections::BTreeMap;
+
+use bellhook_delivery::channels::webhook::check_header;
+use bellhook_delivery::template::Template;
+use bellhook_delivery::{address, channels, sample};
+use bellhook_model::event::STELLAR_ENTITY_TYPE;
+use bellhook_model::filter::{Conditions, Filter};
+use bellhook_model::json::Canonical;
+use bellhook_model::subscription::{DEFAULT_RETRY_SCHEDULE, Method, PayloadFormat};
+use bellhook_model::{Invalid, Secret, Subscription, UserId};
+use bellhook_store::Store;
+use bellhook_web::{ApiResult, Caller};
+use serde::{Deserialize, Deserializer};
+use utoipa::ToSchema;
+
+use super::secrets::check_secret;
+
+const MAX_HEADERS: usize = 20;
+const MAX_RETRIES: usize = 50;
+const MAX_RETRY_SECONDS: u64 = 7 * 86_400;
+
+/// Tells a field that is null, and so is to be cleared, from one that is left out.
+pub fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<Option<T>>, D::Error> {
+    Option::deserialize(deserializer).map(Some)
+}
+
+/// What is left out stays as it is, and null clears.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = SubscriptionFields)]
+pub struct Fields {
+    pub user_id: Option<UserId>,
+    #[serde(default, deserialize_with = "given")]
+    name: Option<Option<String>>,
+    #[serde(alias = "watch_entity_types", default, deserialize_with = "given")]
+    pub entity_types: Option<Option<Vec<String>>>,
+    #[serde(alias = "watch_entity_ids", default, deserialize_with = "given")]
+    pub entity_ids: Option<Option<Vec<String>>>,
+    /// An entry may end in `.*`.
+    #[serde(alias = "watch_event_types", default, deserialize_with = "given")]
+    pub event_types: Option<Option<Vec<String>>>,
+    /// Conditions on the event's content, such as `{"data.amount":{"gte":100}}`.
+    #[serde(rename = "where", default, deserialize_with = "given")]
+    pub conditions: Option<Option<Canonical>>,
+    #[serde(default, deserialize_with = "given")]
+    sync_peer_id: Option<Option<String>>,
+    /// Required by `/subscribe`.
+    pub delivery_method: Option<Method>,
+    /// For `webhook`, `discord` and `slack`.
+    webhook_url: Option<Secret>,
+    /// For `email`, `sms`, `sqs` and `eventbridge`.
+    recipient: Option<Secret>,
+    /// Made for you if left out.
+    pub webhook_secret: Option<Secret>,
+    /// Sent with each webhook, and stored as secrets.
+    #[serde(default, deserialize_with = "given")]
+    headers: Option<Option<BTreeMap<String, Secret>>>,
+    payload_format: Option<PayloadFormat>,
+    #[serde(default, deserialize_with = "given")]
+    template: Option<Option<String>>,
+    /// Seconds before each retry.
+    #[serde(default, deserialize_with = "given")]
+    retry_schedule: Option<Option<Vec<u32>>>,
+    #[serde(default, deserialize_with = "given")]
+    rate_limit_per_minute: Option<Option<u32>>,
+    max_failures: Option<u32>,
+    auto_resume: Option<bool>,
+    /// Only for a change: pauses or resumes.
+    pub active: Option<bool>,
+    /// Only with `"active": true`: whether to send what failed and what was missed. True by default.
+    pub catch_up: Option<bool>,
+}
+
+fn set<T: Clone>(target: &mut T, given: &Option<T>) {
+    if let Some(value) = given {
+        target.clone_from(value);
+    }
+}
+
+impl Fields {
+    /// What does not depend on the subscription as it stands.
+    pub async fn authorise(&self, store: &Store, caller: &Caller) -> ApiResult<()> {
+        if let Some(scope) = self.delivery_method.and_then(Method::scope) {
+            caller.require(scope)?;
+        }
+        let conditions = self.parsed_conditions()?.flatten();
+        for name in (Filter { conditions, ..Filter::default() }).list_names() {
+            if crate::lists::find(store, &caller.user, name).await?.is_none() {
+                return Err(Invalid::new(
+                    "where",
+                    format!("there is no list `{name}`; make it first with POST /lists/{name}"),
+                )
+                .into());
+            }
+        }
+        Ok(())
+    }
+
+    fn parsed_conditions(&self) -> Result<Option<Option<Conditions>>, Invalid> {
+        let parse = |source: Option<Canonical>| {
+            source.map(Conditions::parse).transpose().map_err(|invalid| invalid.within("where"))
+        };
+        self.conditions.clone().map(parse).transpose()
+    }
+
+    pub fn apply_to_filter(&self, filter: &mut Filter) -> Result<(), Invalid> {
+        for (list, given) in [
+            (&mut filter.entity_types, &self.entity_types),
+            (&mut filter.entity_ids, &self.entity_ids),
+            (&mut filter.event_types, &self.event_types),
+        ] {
+            set(list, &given.clone().map(Option::unwrap_or_default));
+        }
+        set(&mut filter.conditions, &self.parsed_conditions()?);
+        set(&mut filter.sync_peer_id, &self.sync_peer_id);
+        // An address that was pasted untidily would otherwise silently match nothing.
+        if filter.entity_types.iter().all(|kind| kind == STELLAR_ENTITY_TYPE) {
+            let tidy =
+                |id: &String| bellhook_stellar::parse_contract(id).unwrap_or_else(|_| id.clone());
+            filter.entity_ids = filter.entity_ids.iter().map(tidy).collect();
+        }
+        filter.validate()
+    }
+
+    /// `spare_secret` is used if a webhook turns out to have none.
+    pub fn apply(
+        &self,
+        subscription: &mut Subscription,
+        store: &Store,
+        caller: &Caller,
+        spare_secret: &Secret,
+    ) -> Result<(), Invalid> {
+        self.apply_to_filter(&mut subscription.filter)?;
+        if let Some(method) = self.delivery_method.filter(|method| *method != subscription.method) {
+            let blank = Subscription::new(caller.user.clone(), method, subscription.created_at);
+            let Subscription {
+                address,
+                secret,
+                retiring_secret,
+                headers,
+                payload_format,
+                template,
+                ..
+            } = blank;
+            *subscription = Subscription {
+                method,
+                address,
+                secret,
+                retiring_secret,
+                headers,
+                payload_format,
+                template,
+                ..subscription.clone()
+            };
+        }
+        self.refuse_what_does_not_apply(subscription.method)?;
+        self.apply_address(subscription, store, caller)?;
+        self.apply_secrets(subscription, store, spare_secret)?;
+        self.apply_format(subscription, store)?;
+
+        if let Some(Some(name)) = &self.name {
+            Invalid::check_label("name", name, 200)?;
+        }
+        set(&mut subscription.name, &self.name);
+        set(
+            &mut subscription.retry_schedule,
+            &self
+                .retry_schedule
+                .clone()
+                .map(|given| given.unwrap_or(DEFAULT_RETRY_SCHEDULE.into())),
+        );
+        let schedule = &subscription.retry_schedule;
+        if schedule.len() > MAX_RETRIES
+            || schedule.iter().copied().map(u64::from).sum::<u64>() > MAX_RETRY_SECONDS
+        {
+            return Err(Invalid::new(
+                "retry_schedule",
+                "may hold 50 waits, of 7 days (604800 seconds) in all",
+            ));
+        }
+        set(&mut subscription.rate_limit_per_minute, &self.rate_limit_per_minute);
+        Invalid::check_range(
+            "rate_limit_per_minute",
+            subscription.rate_limit_per_minute.unwrap_or(1),
+            1..=1_000_000,
+        )?;
+        set(&mut subscription.max_failures, &self.max_failures);
+        Invalid::check_range("max_failures", subscription.max_failures, 1..=100)?;
+        set(&mut subscription.auto_resume, &self.auto_resume);
+        Ok(())
+    }
+
+    fn refuse_what_does_not_apply(&self, method: Method) -> Result<(), Invalid> {
+        let (is_sent, is_webhook) = (method != Method::Sse, method == Method::Webhook);
+        let has_format = matches!(method, Method::Webhook | Method::Sqs | Method::Eventbridge);
+        let fields = [
+            (
+                "webhook_url",
+                self.webhook_url.is_some(),
+                is_sent && method.address_field() == "webhook_url",
+            ),
+            ("recipient", self.recipient.is_some(), method.address_field() == "recipient"),
+            ("webhook_secret", self.webhook_secret.is_some(), is_webhook),
+            (
+                "headers",
+                matches!(&self.headers, Some(Some(headers)) if !headers.is_empty()),
+                is_webhook,
+            ),
+            (
+                "payload_format",
+                self.payload_format.is_some_and(|format| format != PayloadFormat::Event),
+                has_format,
+            ),
+            ("retry_schedule", matches!(self.retry_schedule, Some(Some(_))), is_sent),
+            ("rate_limit_per_minute", matches!(self.rate_limit_per_minute, Some(Some(_))), is_sent),
+        ];
+        match fields.into_iter().find(|(_, is_given, applies)| *is_given && !applies) {
+            Some((field, ..)) => Err(Invalid::new(
+                field,
+                format!("does not apply when delivery_method is `{method}`; leave it out"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn apply_address(
+        &self,
+        subscription: &mut Subscription,
+        store: &Store,
+        caller: &Caller,
+    ) -> Result<(), Invalid> {
+        let (method, field) = (subscription.method, subscription.method.address_field());
+        if let Some(given) = self.webhook_url.as_ref().or(self.recipient.as_ref()) {
+            let checked =
+                address::check(method, given.expose(), store.settings(), caller.is_admin())
+                    .map_err(|problem| Invalid::new(field, problem))?;
+            let current = subscription
+                .address
+                .as_ref()
+                .and_then(|current| store.vault().open(&caller.user, &current.sealed).ok());
+            if current.is_none_or(|current| current.expose() != checked.address) {
+                subscription.address = Some(checked.seal(store, &caller.user, caller.is_admin()));
+            }
+        }
+        let goes_to_peer = method == Method::Webhook && subscription.filter.sync_peer_id.is_some();
+        if subscription.address.is_none() && method != Method::Sse && !goes_to_peer {
+            return Err(Invalid::new(
+                field,
+                format!("is required when delivery_method is `{method}`"),
+            ));
+        }
+        Ok(())
+    }
+
+    fn apply_secrets(
+        &self,
+        subscription: &mut Subscription,
+        store: &Store,
+        spare_secret: &Secret,
+    ) -> Result<(), Invalid> {
+        let user = subscription.user_id.clone();
+        let seal = |secret: &Secret| store.vault().seal(&user, secret.expose());
+        if let Some(secret) = &self.webhook_secret {
+            check_secret("webhook_secret", secret)?;
+            (subscription.secret, subscription.retiring_secret) = (Some(seal(secret)), None);
+        } else if subscription.method == Method::Webhook && subscription.secret.is_none() {
+            subscription.secret = Some(seal(spare_secret));
+        }
+        if let Some(headers) = self.headers.clone().map(Option::unwrap_or_default) {
+            Invalid::check_range("headers.length", headers.len(), 0..=MAX_HEADERS)?;
+            headers
+                .iter()
+                .try_for_each(|(name, value)| check_header(name, value.expose()))
+                .map_err(|invalid| invalid.within("headers"))?;
+            subscription.headers =
+                headers.iter().map(|(name, value)| (name.clone(), seal(value))).collect();
+        }
+        Ok(())
+    }
+
+    fn apply_format(&self, subscription: &mut Subscription, store: &Store) -> Result<(), Invalid> {
+        set(&mut subscription.payload_format, &self.payload_format);
+        set(&mut subscription.template, &self.template);
+        let Some(source) = &subscription.template else { return Ok(()) };
+        if subscription.payload_format != PayloadFormat::Event {
+            return Err(Invalid::new(
+                "template",
+                "decides the body, so payload_format cannot be given too",
+            ));
+        }
+        // A sample lacks the fields of real events, so an empty result proves nothing.
+        let template = Template::new(source, subscription.method)?;
+        let sample = sample::event(&subscription.filter, &subscription.user_id, store.now());
+        match channels::preview(subscription.method, Some(&template), &sample) {
+            Err(invalid) if template.render(&sample).is_ok() => Err(invalid),
+            _ => Ok(()),
+        }
+    }
+}

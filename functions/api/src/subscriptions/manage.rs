@@ -1,0 +1,243 @@
+//! Making, reading, changing and deleting subscriptions.
+
+use axum::extract::State;
+use bellhook_model::signing::new_secret;
+use bellhook_model::subscription::Method;
+use bellhook_model::{Invalid, Secret, Subscription, SubscriptionId, UserId};
+use bellhook_store::records::history::Revision;
+use bellhook_store::records::subscriptions::{ChangeError, Transition};
+use bellhook_store::{Page, Store};
+use bellhook_web::{ApiError, ApiResult, Json, Manager, Path, Query, Viewer};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::fields::Fields;
+use super::owned;
+use super::replays::ReplayView;
+use super::view::SubscriptionView;
+use crate::paging::{self, Paging, SUCCESS, Success, page_of};
+
+#[derive(Serialize, ToSchema)]
+pub struct Subscribed {
+    subscription_id: SubscriptionId,
+    entity_id: String,
+    /// Shown only now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    webhook_secret: Option<String>,
+}
+
+/// Subscribe
+#[utoipa::path(post, path = "/subscribe", responses((status = 200, body = Subscribed)))]
+pub async fn subscribe(
+    State(store): State<Store>,
+    Manager(caller): Manager,
+    Json(fields): Json<Fields>,
+) -> ApiResult<Json<Subscribed>> {
+    let caller = caller.acting_as(fields.user_id.clone())?;
+    let method = fields.delivery_method.ok_or_else(|| {
+        Invalid::new(
+            "delivery_method",
+            "is required: webhook, sse, discord, slack, email, sms, sqs or eventbridge",
+        )
+    })?;
+    if fields.active == Some(false) || fields.catch_up.is_some() {
+        return Err(Invalid::new(
+            "active",
+            "a new subscription is active; pause or resume it with PATCH /subscriptions/{id}",
+        )
+        .into());
+    }
+    fields.authorise(&store, &caller).await?;
+    let secret = fields.webhook_secret.clone().unwrap_or_else(new_secret);
+    let mut subscription = Subscription::new(caller.user.clone(), method, store.now());
+    fields.apply(&mut subscription, &store, &caller, &secret)?;
+    let id = store.create_subscription(subscription, &caller.actor).await?.id;
+    let webhook_secret = (method == Method::Webhook).then(|| secret.expose().into());
+    Ok(Json(Subscribed { subscription_id: id, entity_id: id.entity_id(), webhook_secret }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct OneSubscription {
+    pub subscription: Option<SubscriptionView>,
+    /// After resuming: the replay that sends what failed and what was missed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    catch_up: Option<ReplayView>,
+    /// After a change to `webhook`: the secret that was made for it, shown only now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    webhook_secret: Option<String>,
+}
+
+impl OneSubscription {
+    async fn of(store: &Store, subscription: Option<Subscription>) -> ApiResult<Self> {
+        let subscription = match subscription {
+            Some(subscription) => Some(SubscriptionView::of(store, subscription).await?),
+            None => None,
+        };
+        Ok(Self { subscription, catch_up: None, webhook_secret: None })
+    }
+}
+
+/// Change, pause or resume a subscription
+#[utoipa::path(patch, path = "/subscriptions/{id}", responses((status = 200, body = OneSubscription)))]
+pub async fn change_subscription(
+    State(store): State<Store>,
+    Manager(caller): Manager,
+    Path(id): Path<SubscriptionId>,
+    Json(fields): Json<Fields>,
+) -> ApiResult<Json<OneSubscription>> {
+    let caller = caller.acting_as(fields.user_id.clone())?;
+    if let Some(scope) = owned(&store, &caller, id).await?.method.scope() {
+        caller.require(scope)?;
+    }
+    fields.authorise(&store, &caller).await?;
+    let transition = match (fields.active, fields.catch_up) {
+        (Some(true), catch_up) => Some(Transition::Resume { catch_up: catch_up.unwrap_or(true) }),
+        (_, Some(_)) => {
+            return Err(Invalid::new("catch_up", r#"goes only with "active": true"#).into());
+        }
+        (active, None) => active.map(|_| Transition::Pause),
+    };
+    let spare_secret = new_secret();
+    let edit = |subscription: &mut Subscription| {
+        fields.apply(subscription, &store, &caller, &spare_secret).map(|()| transition.clone())
+    };
+    let changed = store.change_subscription(&caller.user, id, &caller.actor, edit).await?;
+
+    let secret = changed
+        .subscription
+        .secret
+        .as_ref()
+        .and_then(|sealed| store.vault().open(&caller.user, sealed).ok());
+    let webhook_secret = secret
+        .filter(|secret: &Secret| *secret == spare_secret)
+        .map(|secret| secret.expose().into());
+    let catch_up = match changed.catch_up {
+        Some(replay) => Some(ReplayView::of(&store, replay).await?),
+        None => None,
+    };
+    Ok(Json(OneSubscription {
+        catch_up,
+        webhook_secret,
+        ..OneSubscription::of(&store, Some(changed.subscription)).await?
+    }))
+}
+
+/// Get a subscription
+#[utoipa::path(get, path = "/subscriptions/{id}", responses((status = 200, body = OneSubscription)))]
+pub async fn get_subscription(
+    State(store): State<Store>,
+    Viewer(caller): Viewer,
+    Path(id): Path<SubscriptionId>,
+) -> ApiResult<Json<OneSubscription>> {
+    OneSubscription::of(&store, Some(owned(&store, &caller, id).await?)).await.map(Json)
+}
+
+/// Delete a subscription
+///
+/// Its record and history stay.
+#[utoipa::path(delete, path = "/subscriptions/{id}", responses((status = 200, body = Success)))]
+pub async fn delete_subscription(
+    State(store): State<Store>,
+    Manager(caller): Manager,
+    Path(id): Path<SubscriptionId>,
+) -> ApiResult<Json<Success>> {
+    match store
+        .change_subscription(&caller.user, id, &caller.actor, |_| Ok(Some(Transition::Delete)))
+        .await
+    {
+        Ok(_) | Err(ChangeError::Deleted) => Ok(Json(SUCCESS)),
+        Err(error) => Err(error.into()),
+    }
+}
+
+page_of!(SubscriptionPage { subscriptions: SubscriptionView });
+
+/// List all subscriptions
+#[utoipa::path(get, path = "/subscriptions", params(Paging), responses((status = 200, body = SubscriptionPage)))]
+pub async fn list_subscriptions(
+    State(store): State<Store>,
+    Viewer(caller): Viewer,
+    Query(query): Query<Paging>,
+) -> ApiResult<Json<SubscriptionPage>> {
+    let Page { items, next } = store
+        .subscriptions(&caller.user, query.cursor.as_deref(), paging::limit(query.limit)?)
+        .await?;
+    Ok(Json(
+        Page { items: SubscriptionView::of_each(&store, &caller.user, items).await?, next }.into(),
+    ))
+}
+
+page_of!(HistoryPage { history: Revision });
+
+/// List a subscription's changes, newest first
+#[utoipa::path(get, path = "/subscriptions/{id}/history", params(Paging), responses((status = 200, body = HistoryPage)))]
+pub async fn subscription_history(
+    State(store): State<Store>,
+    Viewer(caller): Viewer,
+    Path(id): Path<SubscriptionId>,
+    Query(query): Query<Paging>,
+) -> ApiResult<Json<HistoryPage>> {
+    owned(&store, &caller, id).await?;
+    Ok(Json(store.history(id, query.cursor.as_deref(), paging::limit(query.limit)?).await?.into()))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NamedSubscription {
+    subscription_id: String,
+    user_id: Option<UserId>,
+}
+
+/// Unsubscribe
+#[utoipa::path(post, path = "/unsubscribe", responses((status = 200, body = Success)))]
+pub async fn unsubscribe(
+    store: State<Store>,
+    Manager(caller): Manager,
+    Json(named): Json<NamedSubscription>,
+) -> ApiResult<Json<Success>> {
+    let caller = caller.acting_as(named.user_id)?;
+    let id = named.subscription_id.parse().map_err(|_| ApiError::not_found("subscription"))?;
+    delete_subscription(store, Manager(caller), Path(id)).await
+}
+
+/// Get a subscription, or null
+#[utoipa::path(post, path = "/get_subscription_status", responses((status = 200, body = OneSubscription)))]
+pub async fn get_subscription_status(
+    State(store): State<Store>,
+    Viewer(caller): Viewer,
+    Json(named): Json<NamedSubscription>,
+) -> ApiResult<Json<OneSubscription>> {
+    let caller = caller.acting_as(named.user_id)?;
+    let subscription = match named.subscription_id.parse() {
+        Ok(id) => store.subscription(&caller.user, id).await?,
+        Err(_) => None,
+    };
+    OneSubscription::of(&store, subscription).await.map(Json)
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NamedUser {
+    user_id: Option<UserId>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ActiveSubscriptions {
+    subscriptions: Vec<SubscriptionView>,
+}
+
+/// List the active subscriptions
+#[utoipa::path(post, path = "/list_subscriptions", responses((status = 200, body = ActiveSubscriptions)))]
+pub async fn list_active_subscriptions(
+    State(store): State<Store>,
+    Viewer(caller): Viewer,
+    Json(named): Json<NamedUser>,
+) -> ApiResult<Json<ActiveSubscriptions>> {
+    let user = caller.acting_as(named.user_id)?.user;
+    let mut active = store.current_subscriptions(&user).await?;
+    active.retain(Subscription::is_active);
+    active.sort_by_key(|subscription| subscription.created_at);
+    Ok(Json(ActiveSubscriptions {
+        subscriptions: SubscriptionView::of_each(&store, &user, active).await?,
+    }))
+}

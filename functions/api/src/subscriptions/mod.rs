@@ -1,0 +1,46 @@
+//! Subscriptions, and what hangs from them.
+
+pub mod deliveries;
+mod fields;
+pub mod manage;
+mod previews;
+pub mod replays;
+pub mod secrets;
+pub mod view;
+
+use bellhook_model::{Subscription, SubscriptionId};
+use bellhook_store::Store;
+use bellhook_web::{ApiError, ApiResult, Caller};
+use utoipa_axum::routes;
+
+pub use fields::given;
+
+use crate::Routes;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(manage::subscribe))
+        .routes(routes!(manage::unsubscribe))
+        .routes(routes!(manage::list_active_subscriptions))
+        .routes(routes!(manage::get_subscription_status))
+        .routes(routes!(manage::list_subscriptions))
+        .routes(routes!(
+            manage::get_subscription,
+            manage::change_subscription,
+            manage::delete_subscription
+        ))
+        .routes(routes!(manage::subscription_history))
+        .routes(routes!(secrets::rotate_secret))
+        .routes(routes!(deliveries::list_deliveries))
+        .routes(routes!(deliveries::test_subscription))
+        .routes(routes!(replays::start_replay))
+        .routes(routes!(replays::list_replays))
+        .routes(routes!(replays::get_replay))
+        .routes(routes!(previews::preview_filter))
+        .routes(routes!(previews::preview_template))
+}
+
+/// Deliveries, history and replays are stored by subscription alone, so this comes before any of them.
+async fn owned(store: &Store, caller: &Caller, id: SubscriptionId) -> ApiResult<Subscription> {
+    store.subscription(&caller.user, id).await?.ok_or_else(|| ApiError::not_found("subscription"))
+}

@@ -1,0 +1,99 @@
+//! Trying a filter or a template on real events, before anything is saved.
+
+use axum::extract::State;
+use bellhook_delivery::template::Template;
+use bellhook_delivery::{channels, sample};
+use bellhook_model::filter::Filter;
+use bellhook_model::json::Canonical;
+use bellhook_model::subscription::Method;
+use bellhook_model::{Event, Logged};
+use bellhook_store::Store;
+use bellhook_web::{ApiError, ApiResult, Json, Reader};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::fields::Fields;
+
+const RECENT: usize = 1_000;
+const SHOWN: usize = 20;
+
+#[derive(Serialize, ToSchema)]
+pub struct FilterPreview {
+    /// How many of the latest events were looked at: 1000, or about a megabyte.
+    examined: usize,
+    matched: usize,
+    /// The latest 20 that match.
+    events: Vec<Event>,
+}
+
+/// See which recent events a filter would match
+///
+/// Takes the body of `/subscribe`, and looks only at its filter.
+#[utoipa::path(post, path = "/preview/filter", responses((status = 200, body = FilterPreview)))]
+pub async fn preview_filter(
+    State(store): State<Store>,
+    Reader(caller): Reader,
+    Json(fields): Json<Fields>,
+) -> ApiResult<Json<FilterPreview>> {
+    let (caller, mut filter) = (caller.acting_as(fields.user_id.clone())?, Filter::default());
+    fields.apply_to_filter(&mut filter)?;
+    fields.authorise(&store, &caller).await?;
+    let recent = latest(&store, &caller.user, RECENT).await?;
+    let (examined, matching) = (recent.len(), store.matching(&caller.user, &filter, recent).await?);
+    Ok(Json(FilterPreview {
+        examined,
+        matched: matching.len(),
+        events: matching.into_iter().take(SHOWN).map(|logged| logged.event).collect(),
+    }))
+}
+
+async fn latest(
+    store: &Store,
+    user: &bellhook_model::UserId,
+    count: usize,
+) -> ApiResult<Vec<Logged>> {
+    Ok(store.read_log_backwards(user, store.head(user).await?.last_sequence, count).await?)
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TemplateTrial {
+    delivery_method: Method,
+    /// Left out, the channel's default is shown.
+    template: Option<String>,
+    /// By default the latest event, or a sample if there is none.
+    event_id: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct TemplatePreview {
+    event_id: String,
+    /// What the channel would send.
+    message: Canonical,
+}
+
+/// See what a channel would send for an event
+#[utoipa::path(post, path = "/preview/template", responses((status = 200, body = TemplatePreview)))]
+pub async fn preview_template(
+    State(store): State<Store>,
+    Reader(caller): Reader,
+    Json(trial): Json<TemplateTrial>,
+) -> ApiResult<Json<TemplatePreview>> {
+    let template =
+        trial.template.map(|source| Template::new(&source, trial.delivery_method)).transpose()?;
+    let logged = match &trial.event_id {
+        Some(id) => Some(
+            store
+                .find_event(&caller.user, id)
+                .await?
+                .ok_or_else(|| ApiError::not_found("event in the log"))?,
+        ),
+        None => latest(&store, &caller.user, 1).await?.pop(),
+    };
+    let event = logged.map_or_else(
+        || sample::event(&Filter::default(), &caller.user, store.now()),
+        |logged| logged.event,
+    );
+    let message = channels::preview(trial.delivery_method, template.as_ref(), &event)?;
+    Ok(Json(TemplatePreview { event_id: event.id().into(), message }))
+}

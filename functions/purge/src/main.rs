@@ -1,0 +1,5 @@
+use bellhook_aws::{Secrets, lambda};
+
+fn main() -> lambda::Exit {
+    lambda::on_timer(Secrets::None, async |store, budget| bellhook_purge::run(store, &budget).await)
+}

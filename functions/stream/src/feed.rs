@@ -1,0 +1,107 @@
+//! The ring buffer: a user's latest events, read from the log once for all of that user's streams.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use bellhook_model::{Logged, UserId};
+use bellhook_store::records::users::Head;
+use bellhook_store::{Result, Store};
+use parking_lot::{Mutex, RwLock};
+
+const MAX_RING_BYTES: usize = 8 * 1024 * 1024;
+const PAGE: usize = 500;
+
+/// A feed lives for as long as some stream reads it.
+#[derive(Default)]
+pub struct Feeds(Mutex<HashMap<UserId, Weak<Feed>>>);
+
+pub struct Feed {
+    store: Store,
+    user: UserId,
+    ring: RwLock<Ring>,
+    /// Held by whichever stream is watching the log for the others.
+    watcher: tokio::sync::Mutex<()>,
+}
+
+struct Ring {
+    head: Head,
+    /// Consecutive, and ending at the head.
+    events: VecDeque<Logged>,
+    bytes: usize,
+}
+
+impl Feeds {
+    pub async fn of(&self, store: &Store, user: &UserId) -> Result<Arc<Feed>> {
+        let head = store.head(user).await?;
+        let mut feeds = self.0.lock();
+        if let Some(feed) = feeds.get(user).and_then(Weak::upgrade) {
+            return Ok(feed);
+        }
+        let ring = RwLock::new(Ring { head, events: VecDeque::new(), bytes: 0 });
+        let feed = Arc::new(Feed {
+            store: store.clone(),
+            user: user.clone(),
+            ring,
+            watcher: Default::default(),
+        });
+        feeds.retain(|_, feed| feed.strong_count() > 0);
+        feeds.insert(user.clone(), Arc::downgrade(&feed));
+        Ok(feed)
+    }
+}
+
+impl Feed {
+    pub fn head(&self) -> Head {
+        self.ring.read().head.clone()
+    }
+
+    /// The next events after `cursor`, from memory if they are still there and else from the log.
+    pub async fn read(&self, cursor: u64, through: u64) -> Result<Vec<Logged>> {
+        {
+            let events = &self.ring.read().events;
+            if let Some(skipped) =
+                events.front().and_then(|oldest| (cursor + 1).checked_sub(oldest.sequence))
+            {
+                let next = events.iter().skip(skipped as usize).take(PAGE);
+                return Ok(next.take_while(|logged| logged.sequence <= through).cloned().collect());
+            }
+        }
+        self.store.read_log(&self.user, cursor, through, PAGE).await
+    }
+
+    /// Returns when the head has moved on from `seen`, or after `timeout`.
+    pub async fn wait(&self, seen: &Head, timeout: Duration) -> Result<()> {
+        let Ok(_watching) = tokio::time::timeout(timeout, self.watcher.lock()).await else {
+            return Ok(());
+        };
+        let known = self.head();
+        if (known.last_sequence, known.version) != (seen.last_sequence, seen.version) {
+            return Ok(());
+        }
+        self.store.wait_for_head(&self.user, &known, timeout).await?;
+        let head = self.store.head(&self.user).await?;
+        let capacity = self.store.settings().stream_buffer as usize;
+        let fresh = self
+            .store
+            .read_log(&self.user, known.last_sequence, head.last_sequence, capacity)
+            .await?;
+        self.ring.write().extend(head, fresh, capacity);
+        Ok(())
+    }
+}
+
+impl Ring {
+    fn extend(&mut self, head: Head, fresh: Vec<Logged>, capacity: usize) {
+        let is_whole = fresh.len() as u64 == head.last_sequence - self.head.last_sequence;
+        self.head = head;
+        self.bytes += fresh.iter().map(|logged| logged.event.text().len()).sum::<usize>();
+        self.events.extend(fresh);
+        // After a burst that does not fit, streams read the log until the ring has filled again.
+        while (!is_whole || self.events.len() > capacity || self.bytes > MAX_RING_BYTES)
+            && let Some(oldest) = self.events.pop_front()
+        {
+            self.bytes -= oldest.event.text().len();
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! `GET /events/stream`: a subscription's events as server-sent events, in the order of the log.
+
+mod feed;
+mod frames;
+mod session;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use bellhook_store::Store;
+use bellhook_store::ports::Budget;
+use bellhook_web::stream_access::StreamRequest;
+use bellhook_web::{ApiError, ApiResult};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use feed::Feeds;
+use session::Session;
+
+/// Lambda goes on running, and billing, after a client has left, so streams there are short.
+const LAMBDA_LIFETIME: Duration = Duration::from_secs(50);
+
+/// The function's timeout in `template.yaml`.
+const LAMBDA_TIMEOUT: Duration = Duration::from_secs(70);
+const RESIDENT_LIFETIME: Duration = Duration::from_secs(365 * 86_400);
+
+pub enum Host {
+    /// Each stream takes one of a set number of slots, and ends before the function's timeout.
+    Lambda,
+    /// Streams last until this is cancelled.
+    Resident(CancellationToken),
+}
+
+struct Streams {
+    store: Store,
+    feeds: Feeds,
+    host: Host,
+}
+
+pub fn router(store: Store, host: Host) -> Router {
+    let is_alone = matches!(host, Host::Lambda);
+    let streams = Arc::new(Streams { store: store.clone(), feeds: Feeds::default(), host });
+    let router = Router::new()
+        .route("/events/stream", get(open))
+        .fallback(async || ApiError::not_found("route"))
+        .with_state(streams);
+    if is_alone { bellhook_web::allow_origins(router, store.settings()) } else { router }
+}
+
+async fn open(State(streams): State<Arc<Streams>>, mut parts: Parts) -> ApiResult<Response> {
+    let body = match start(&streams, &mut parts).await {
+        Ok(Some(body)) => body,
+        Err(refusal) if refusal.status.is_client_error() => return Err(refusal),
+        // Any answer but 200 would stop a browser for good.
+        Ok(None) | Err(_) => frames::retry(rand::random_range(2_000..6_000)).into(),
+    };
+    let headers = [
+        ("content-type", "text/event-stream; charset=utf-8"),
+        ("cache-control", "no-cache, no-transform"),
+        ("x-accel-buffering", "no"),
+    ];
+    Ok((headers, body).into_response())
+}
+
+/// `None` if there is no free slot.
+async fn start(
+    Streams { store, feeds, host }: &Streams,
+    parts: &mut Parts,
+) -> ApiResult<Option<Body>> {
+    let request = StreamRequest::read(store, parts).await?;
+    let feed = feeds.of(store, &request.pass.user).await?;
+    let (sender, mut receiver) = mpsc::channel(2);
+    let mut session = Session::new(store.clone(), feed, request, sender).await?;
+    let (slot, budget) = match host {
+        Host::Resident(shutdown) => (None, Budget::new(RESIDENT_LIFETIME, shutdown.clone())),
+        Host::Lambda => match store.take_slot(store.now() + LAMBDA_TIMEOUT).await? {
+            None => return Ok(None),
+            slot => (slot, Budget::of(LAMBDA_LIFETIME)),
+        },
+    };
+    let store = store.clone();
+    tokio::spawn(async move {
+        session.run(&budget).await;
+        // Before the session is dropped: that ends the response, and Lambda then freezes.
+        if let Some(slot) = slot {
+            store.give_back(slot).await;
+        }
+    });
+    let chunks = futures_util::stream::poll_fn(move |context| {
+        receiver.poll_recv(context).map(|chunk| chunk.map(Ok::<String, Infallible>))
+    });
+    Ok(Some(Body::from_stream(chunks)))
+}

@@ -1,0 +1,68 @@
+//! The part of Jinja that a template may use.
+//!
+//! Fuel bounds the number of steps but not their size: thirty doublings of a string make a
+//! gigabyte. So nothing is allowed that builds a value out of others.
+
+use bellhook_model::text::suggest;
+use minijinja::machinery::ast::{BinOpKind, CallArg, Expr, Stmt};
+
+use super::filters::{FILTERS, TESTS};
+
+type Checked = Result<(), String>;
+
+pub fn check(source: &str) -> Checked {
+    statement(
+        &minijinja::machinery::parse(source, super::NAME, Default::default())
+            .map_err(|error| error.to_string())?,
+    )
+}
+
+fn statement(found: &Stmt<'_>) -> Checked {
+    let all = |first: &[Stmt<'_>], second: &[Stmt<'_>]| {
+        first.iter().try_for_each(statement).and(second.iter().try_for_each(statement))
+    };
+    match found {
+        Stmt::Template(template) => all(&template.children, &[]),
+        Stmt::EmitRaw(_) => Ok(()),
+        Stmt::EmitExpr(emit) => expression(&emit.expr),
+        Stmt::IfCond(choice) => {
+            expression(&choice.expr).and(all(&choice.true_body, &choice.false_body))
+        }
+        Stmt::ForLoop(each) if !each.recursive => [&each.iter]
+            .into_iter()
+            .chain(&each.filter_expr)
+            .try_for_each(expression)
+            .and(all(&each.body, &each.else_body)),
+        _ => Err("only `{{ value }}`, `{% if %}` and `{% for %}` can be used".into()),
+    }
+}
+
+fn expression(found: &Expr<'_>) -> Checked {
+    use BinOpKind::{Add, Concat, Div, FloorDiv, Mul, Pow, Rem, Sub};
+    let named = |kind: &str, name: &str, known: &[&str], arguments: &[CallArg<'_>]| {
+        if !known.contains(&name) {
+            return Err(format!("unknown {kind} `{name}`; {}", suggest(name, known)));
+        }
+        arguments.iter().try_for_each(|argument| match argument {
+            CallArg::Pos(argument) => expression(argument),
+            _ => Err(format!("the arguments of `{name}` have no names")),
+        })
+    };
+    match found {
+        Expr::Var(_) | Expr::Const(_) => Ok(()),
+        Expr::List(list) if list.items.iter().all(|item| matches!(item, Expr::Const(_))) => Ok(()),
+        Expr::GetAttr(get) => expression(&get.expr),
+        Expr::GetItem(get) => expression(&get.expr).and(expression(&get.subscript_expr)),
+        Expr::Slice(slice) => [&slice.expr].into_iter().chain(&slice.start).chain(&slice.stop).chain(&slice.step).try_for_each(expression),
+        Expr::UnaryOp(operation) => expression(&operation.expr),
+        Expr::BinOp(operation) if matches!(operation.op, Add | Sub | Mul | Div | FloorDiv | Rem | Pow | Concat) => {
+            Err("arithmetic and `~` cannot be used; write values side by side, and scale an amount with `| decimals(7)`".into())
+        }
+        Expr::BinOp(operation) => expression(&operation.left).and(expression(&operation.right)),
+        Expr::Compare(chain) => [&chain.expr].into_iter().chain(chain.ops.iter().map(|link| &link.expr)).try_for_each(expression),
+        Expr::IfExpr(choice) => [&choice.test_expr, &choice.true_expr].into_iter().chain(&choice.false_expr).try_for_each(expression),
+        Expr::Filter(filter) => named("filter", filter.name, FILTERS, &filter.args).and(filter.expr.iter().try_for_each(expression)),
+        Expr::Test(test) => named("test", test.name, TESTS, &test.args).and(expression(&test.expr)),
+        Expr::Call(_) | Expr::List(_) | Expr::Tuple(_) | Expr::Map(_) => Err("calls, and lists or maps of variables, cannot be used".into()),
+    }
+}

@@ -1,0 +1,154 @@
+//! The one error type at the HTTP edge.
+
+use std::time::SystemTime;
+
+use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use bellhook_model::scheduled::IllegalMove;
+use bellhook_model::text::shorten;
+use bellhook_model::{Invalid, Timestamp};
+use bellhook_store::records::subscriptions::ChangeError;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+pub type ApiResult<T> = Result<T, ApiError>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    pub status: StatusCode,
+    code: &'static str,
+    message: String,
+    invalid: Option<Invalid>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ErrorBody {
+    error_code: &'static str,
+    message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    details: Option<ErrorDetails>,
+    timestamp: Timestamp,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ErrorDetails {
+    issues: Vec<Issue>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Issue {
+    code: &'static str,
+    path: Vec<String>,
+    message: String,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
+        Self { status, code, message: message.into(), invalid: None }
+    }
+
+    /// Also the answer to another user's id.
+    pub fn not_found(what: &str) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "NOT_FOUND", format!("there is no such {what}"))
+    }
+
+    pub fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "FORBIDDEN", message)
+    }
+
+    pub fn conflict(code: &'static str, message: impl Into<String>) -> Self {
+        Self::new(StatusCode::CONFLICT, code, message)
+    }
+
+    pub fn with_status(self, status: StatusCode, code: &'static str) -> Self {
+        Self { status, code, ..self }
+    }
+}
+
+impl From<Invalid> for ApiError {
+    fn from(invalid: Invalid) -> Self {
+        let invalid = Invalid::new(shorten(&invalid.field, 200), shorten(&invalid.problem, 1_000));
+        Self {
+            message: invalid.to_string(),
+            invalid: Some(invalid),
+            ..Self::new(StatusCode::BAD_REQUEST, "VALIDATION_INVALID_FORMAT", "")
+        }
+    }
+}
+
+impl From<bellhook_store::Error> for ApiError {
+    fn from(error: bellhook_store::Error) -> Self {
+        use bellhook_store::Error::{Conflict, Limit, Unavailable, Unreadable};
+        match error {
+            Limit(limit) => Self::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "PAYLOAD_TOO_LARGE",
+                format!("too large to store; the limit is {limit}"),
+            ),
+            Conflict | Unavailable(_) => {
+                tracing::warn!(%error, "answering 503");
+                Self::new(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "SERVICE_UNAVAILABLE",
+                    "storage is unavailable; try again",
+                )
+            }
+            Unreadable(_) => {
+                tracing::error!(%error, "answering 500");
+                Self::new(
+                    StatusCode::INTERNAL_SERVER_ERROR,
+                    "INTERNAL_ERROR",
+                    "stored data could not be read; the log says which",
+                )
+            }
+        }
+    }
+}
+
+impl From<ChangeError> for ApiError {
+    fn from(error: ChangeError) -> Self {
+        match error {
+            ChangeError::NotFound => Self::not_found("subscription"),
+            ChangeError::Deleted => Self::conflict("SUBSCRIPTION_DELETED", error.to_string()),
+            ChangeError::CapReached(_) => Self::conflict("SUBSCRIPTION_LIMIT", error.to_string()),
+            ChangeError::Invalid(invalid) => invalid.into(),
+            ChangeError::Store(error) => error.into(),
+        }
+    }
+}
+
+impl From<IllegalMove> for ApiError {
+    fn from(illegal: IllegalMove) -> Self {
+        Self::conflict("INVALID_STATE", illegal.to_string())
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let issue = |Invalid { field, problem }| Issue {
+            code: "invalid",
+            path: field.split_terminator('.').map(String::from).collect(),
+            message: problem,
+        };
+        let details = self.invalid.map(|invalid| ErrorDetails { issues: vec![issue(invalid)] });
+        let body = ErrorBody {
+            error_code: self.code,
+            message: self.message,
+            details,
+            timestamp: SystemTime::now().into(),
+        };
+        let mut response = (self.status, axum::Json(body)).into_response();
+        response.headers_mut().extend(match self.status {
+            StatusCode::UNAUTHORIZED => {
+                Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
+            }
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                Some((RETRY_AFTER, HeaderValue::from_static("1")))
+            }
+            _ => None,
+        });
+        response
+    }
+}

@@ -1,0 +1,32 @@
+//! What the api and stream functions have in common.
+
+mod caller;
+mod error;
+mod extract;
+pub mod stream_access;
+
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::HeaderValue;
+use bellhook_model::Settings;
+use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer, ExposeHeaders};
+
+pub use caller::{Admin, Caller, Manager, Publisher, Reader, SESSION_COOKIE, Session, Viewer};
+pub use error::{ApiError, ApiResult, ErrorBody};
+pub use extract::{Json, MAX_BODY_BYTES, Path, Query, RawJson};
+
+/// Lets pages of the origins that the operator lists call `router`. They have to send a key:
+/// the dashboard's cookie is not offered to them.
+pub fn allow_origins(router: Router, settings: &Settings) -> Router {
+    let origins: Vec<HeaderValue> =
+        settings.cors_origins.iter().filter_map(|origin| origin.parse().ok()).collect();
+    if origins.is_empty() {
+        return router;
+    }
+    let cors = CorsLayer::new()
+        .allow_origin(origins)
+        .allow_methods(AllowMethods::mirror_request())
+        .allow_headers(AllowHeaders::mirror_request());
+    router.layer(cors.expose_headers(ExposeHeaders::any()).max_age(Duration::from_secs(600)))
+}
