@@ -27,8 +27,6 @@ use bellhook_store::Store;
 use bellhook_web::ApiError;
 use utoipa_axum::router::OpenApiRouter;
 
-pub use events::publish::publish_all;
-
 pub enum Host {
     /// Each request holds a function, and streams are at another URL.
     Lambda,

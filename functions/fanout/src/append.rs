@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use bellhook_model::ids::Token;
 use bellhook_model::{Logged, UserId};
 use bellhook_store::records::log::Arrival;
-use bellhook_store::{Contention, Error, Result, Store};
+use bellhook_store::{Contention, Error, Result, Store, TRAIL};
 
 #[derive(Default)]
 pub struct Appended {
@@ -31,13 +31,10 @@ pub async fn all(store: &Store, user: &UserId, arrivals: Vec<Arrival>) -> Result
         while !segment.is_empty() {
             match store.append(user, &mut head, &segment).await {
                 Ok(logged) => {
-                    logged.iter().for_each(|logged| {
-                        tracing::debug!(
-                            event_id = logged.event.id(),
-                            sequence = logged.sequence,
-                            "logged"
-                        )
-                    });
+                    let ids = || {
+                        logged.iter().map(|logged| logged.event.id()).collect::<Vec<_>>().join(" ")
+                    };
+                    tracing::debug!(target: TRAIL, event_ids = ids(), last_sequence = head.last_sequence, "logged");
                     appended.by_version.entry(head.version).or_default().extend(logged);
                     break;
                 }

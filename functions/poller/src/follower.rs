@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use bellhook_model::chance;
 use bellhook_model::source::{InTransit, Source, TroubleKind};
 use bellhook_model::time::HOUR;
 use bellhook_model::{SourceId, Timestamp};
@@ -140,7 +141,7 @@ impl Follower {
         (self.outages, self.wants_another_node) = (self.outages + 1, true);
         let rounds_of_fallbacks = self.outages.div_ceil(self.rpcs.len() as u32);
         let pause = backoff(self.store.settings().poll_interval, rounds_of_fallbacks)
-            .mul_f64(rand::random_range(0.8..=1.0));
+            .mul_f64(chance::between(0.8..=1.0));
         match error {
             RpcError::Http { retry_after: Some(asked), .. } if self.rpcs.len() == 1 => {
                 pause.max(HOUR.min(*asked))

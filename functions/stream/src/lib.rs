@@ -4,6 +4,7 @@ mod feed;
 mod frames;
 mod session;
 
+use bellhook_model::chance;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -59,7 +60,7 @@ async fn open(State(streams): State<Arc<Streams>>, mut parts: Parts) -> ApiResul
         Ok(Some(body)) => body,
         Err(refusal) if refusal.status.is_client_error() => return Err(refusal),
         // Any answer but 200 would stop a browser for good.
-        Ok(None) | Err(_) => frames::retry(rand::random_range(2_000..6_000)).into(),
+        Ok(None) | Err(_) => frames::retry(chance::between(2_000..6_000)).into(),
     };
     let headers = [
         ("content-type", "text/event-stream; charset=utf-8"),

@@ -4,13 +4,17 @@ use std::time::{Duration, SystemTime};
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent, SqsMessage};
 use axum::Router;
+use axum::middleware::map_response;
+use axum::response::Response;
+use bellhook_model::json::Canonical;
 use bellhook_store::Store;
 use bellhook_store::ports::{Budget, Consumer, Incoming};
 use lambda_runtime::{LambdaEvent, service_fn};
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 
 use crate::start::connect;
-use crate::{Secrets, decode_body};
+use crate::{Secrets, decode_body, metrics};
 
 pub type Exit = Result<(), lambda_runtime::Error>;
 
@@ -36,13 +40,14 @@ pub fn consume<C: Consumer>(
     build: impl AsyncFnOnce(Store) -> anyhow::Result<C>,
 ) -> Exit {
     start(secrets, async |store| {
-        let consumer = build(store).await?;
+        let consumer = build(store.clone()).await?;
         let handle = async |event: LambdaEvent<SqsEvent>| {
             let batch = event.payload.records.into_iter().map(incoming).collect();
             let mut response = SqsBatchResponse::default();
             for id in consumer.consume(batch, Budget::of(Budget::FOR_BATCH)).await {
                 response.add_failure(id);
             }
+            metrics::flush(&store);
             Ok::<_, lambda_runtime::Error>(response)
         };
         lambda_runtime::run(service_fn(handle)).await
@@ -58,9 +63,21 @@ pub fn on_timer(
         let handle = async |event: LambdaEvent<IgnoredAny>| {
             let left =
                 event.context.deadline().duration_since(SystemTime::now()).unwrap_or_default();
-            run(&store, Budget::of(left.saturating_sub(WIND_DOWN)))
-                .await
-                .map_err(lambda_runtime::Error::from)
+            let result = run(&store, Budget::of(left.saturating_sub(WIND_DOWN))).await;
+            metrics::flush(&store);
+            result.map_err(lambda_runtime::Error::from)
+        };
+        lambda_runtime::run(service_fn(handle)).await
+    })
+}
+
+/// A function that is invoked directly. The payload is passed as text, so that no value changes.
+pub fn on_invocation(run: impl AsyncFn(&Store, &str) -> anyhow::Result<Canonical>) -> Exit {
+    start(Secrets::None, async |store| {
+        let handle = async |event: LambdaEvent<Box<RawValue>>| {
+            let result = run(&store, event.payload.get()).await;
+            metrics::flush(&store);
+            result
         };
         lambda_runtime::run(service_fn(handle)).await
     })
@@ -68,7 +85,13 @@ pub fn on_timer(
 
 /// A function behind an API Gateway HTTP API.
 pub fn serve(build: impl FnOnce(Store) -> Router) -> Exit {
-    start(Secrets::EncryptionAndAdminKeys, |store| lambda_http::run(build(store)))
+    start(Secrets::EncryptionAndAdminKeys, |store| {
+        let router = build(store.clone());
+        lambda_http::run(router.layer(map_response(move |response: Response| {
+            metrics::flush(&store);
+            std::future::ready(response)
+        })))
+    })
 }
 
 /// A function behind a URL that streams its responses.

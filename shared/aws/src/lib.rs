@@ -3,9 +3,11 @@
 mod dynamodb;
 mod item;
 pub mod lambda;
+pub mod metrics;
 mod sqs;
 mod start;
 
+use bellhook_model::chance;
 use std::time::Duration;
 
 use bellhook_store::{Error, Result};
@@ -33,7 +35,7 @@ impl Leftovers {
         if self.tries > 7 {
             return Err(Error::unavailable(format!("AWS kept {what}")));
         }
-        tokio::time::sleep(Duration::from_millis(rand::random_range(0..10 << self.tries))).await;
+        tokio::time::sleep(Duration::from_millis(chance::between(0..10 << self.tries))).await;
         Ok(())
     }
 }

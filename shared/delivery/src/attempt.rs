@@ -22,6 +22,9 @@ const WAITS: (Duration, Duration) = (Duration::from_secs(1), HOUR.saturating_mul
 /// A receiver that has only ever asked us to wait is at last taken to be failing.
 const MAX_WAITS: u32 = 50;
 
+/// Calling a receiver that is gone can get us blocked, so the rest wait to be held by the breaker.
+const UNTIL_TRIP_IS_SEEN: Duration = Duration::from_secs(3);
+
 /// Something that has to get to a destination.
 #[async_trait]
 pub trait Errand: Send + Sync {
@@ -173,10 +176,10 @@ impl Run<'_> {
         };
 
         let now = self.store.now();
-        let asked = if let Verdict::Wait(wait) = attempt.verdict {
-            Some(wait.max(WAITS.0))
-        } else {
-            attempt.pause
+        let asked = match attempt.verdict {
+            Verdict::Wait(wait) => Some(wait.max(WAITS.0)),
+            Verdict::Gone(_) => Some(UNTIL_TRIP_IS_SEEN),
+            _ => attempt.pause,
         };
         let pause = asked.map(|wait| now + wait.min(WAITS.1));
         let (left_over, was_shared) = (offered.split_off(attempt.taken), attempt.taken > 1);

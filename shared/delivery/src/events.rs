@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bellhook_model::chance;
 use bellhook_model::subscription::Method;
 use bellhook_model::time::DAY;
 use bellhook_model::tries::Tries;
@@ -47,7 +48,7 @@ impl Errand for Delivery<'_> {
             .subscription
             .retry_delay(self.pending.tries.failures)
             .filter(|_| !is_trial(&self.pending))?;
-        Some(delay.mul_f64(rand::random_range(1.0..1.1)))
+        Some(delay.mul_f64(chance::between(1.0..1.1)))
     }
 }
 

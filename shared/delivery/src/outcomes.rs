@@ -11,7 +11,7 @@ use bellhook_store::records::history::Actor;
 use bellhook_store::records::replays;
 use bellhook_store::records::statistics::Counts;
 use bellhook_store::records::subscriptions::{ChangeError, Transition};
-use bellhook_store::{Result, Store};
+use bellhook_store::{Result, Store, TRAIL};
 use futures_util::future::{FutureExt, try_join_all};
 
 use crate::attempt::{Blame, Ended, Next};
@@ -26,6 +26,8 @@ pub struct Outcomes<'a> {
     ledger: Ledger,
     again: BTreeMap<i64, (Timestamp, Vec<Pending>)>,
     held: Vec<Pending>,
+    /// Event ids, if they are to be logged.
+    delivered: Vec<String>,
     counts: Counts,
     replayed: HashMap<ReplayId, replays::Ended>,
     trials: Vec<(Token, Step)>,
@@ -52,6 +54,7 @@ impl<'a> Outcomes<'a> {
             ledger: Ledger::new(subscription.id),
             again: BTreeMap::new(),
             held: Vec::new(),
+            delivered: Vec::new(),
             counts: Counts::default(),
             replayed: HashMap::new(),
             trials: Vec::new(),
@@ -138,6 +141,10 @@ impl<'a> Outcomes<'a> {
         match outcome {
             Outcome::Delivered => {
                 let took = step.exchange.as_ref().map_or(0, |exchange| exchange.duration_ms);
+                self.delivered.extend(
+                    tracing::enabled!(target: TRAIL, tracing::Level::DEBUG)
+                        .then(|| event_id.to_owned()),
+                );
                 self.counts.delivered += 1;
                 self.counts.latency_ms +=
                     step.at.since(pending.queued_at).as_millis() as i64 + took as i64;
@@ -158,7 +165,9 @@ impl<'a> Outcomes<'a> {
             }
             Outcome::Failed | Outcome::Held | Outcome::Skipped => {}
         }
-        tracing::debug!(event_id, %subscription_id, ?outcome, reason, "attempted");
+        if outcome != Outcome::Delivered {
+            tracing::debug!(target: TRAIL, event_id, %subscription_id, reason, "{}", outcome.name());
+        }
         self.ledger.note(logged, step, pending.origin != Origin::Live);
     }
 
@@ -170,12 +179,16 @@ impl<'a> Outcomes<'a> {
             ledger,
             again,
             held,
+            delivered,
             counts,
             replayed,
             trials,
             notice,
             breaker,
         } = self;
+        if !delivered.is_empty() {
+            tracing::debug!(target: TRAIL, event_ids = delivered.join(" "), subscription_id = %subscription.id, "delivered");
+        }
         let again: Vec<_> =
             again.into_values().flat_map(|(due, deliveries)| route.jobs(deliveries, due)).collect();
         // All at once, so that the embedded backend commits them together.

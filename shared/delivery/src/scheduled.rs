@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bellhook_model::UserId;
+use bellhook_model::chance;
 use bellhook_model::ids::ScheduleId;
 use bellhook_model::scheduled::{ExecutionStatus, Scheduled, Stage};
 use bellhook_model::tries::Tries;
@@ -53,11 +54,7 @@ impl Errand for Call<'_> {
     fn retry_delay(&self) -> Option<Duration> {
         let settings = self.store.settings();
         let delay = self.scheduled.retry_delay(self.scheduled.tries.failures, settings)?;
-        Some(if settings.retry_jitter {
-            delay.mul_f64(rand::random_range(0.75..1.25))
-        } else {
-            delay
-        })
+        Some(if settings.retry_jitter { delay.mul_f64(chance::between(0.75..1.25)) } else { delay })
     }
 
     /// If the claim cannot be written, the notification is left for the scheduler to find overdue.

@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::Timestamp;
+use crate::chance;
 
 /// SHA-256 over parts that cannot run into each other.
 pub fn digest(parts: &[&[u8]]) -> [u8; 32] {
@@ -39,7 +40,7 @@ pub struct EventIdSeed {
 
 impl EventIdSeed {
     pub fn new(at: Timestamp) -> Self {
-        Self { at, entropy: rand::random() }
+        Self { at, entropy: chance::any() }
     }
 
     /// Ids begin with the time, so that an ordered index of them grows at one end.
@@ -56,7 +57,7 @@ macro_rules! uuid_ids {
 
         impl $name {
             pub fn random() -> Self {
-                Self(uuid_from(&rand::random()))
+                Self(uuid_from(&chance::any()))
             }
         }
 

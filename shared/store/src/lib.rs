@@ -21,6 +21,9 @@ pub use vault::Vault;
 use metrics::Metrics;
 use ports::{Clock, Queue, Table};
 
+/// The log target whose lines, at `debug`, follow each event by its id.
+pub const TRAIL: &str = "trail";
+
 /// All that a function needs of the world it runs in. Cheap to clone.
 ///
 /// Each module of [`records`] adds the methods for its kind of record.

@@ -1,5 +1,6 @@
 //! Rows as typed values: one byte of format version, then JSON.
 
+use bellhook_model::chance;
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -52,7 +53,7 @@ impl Contention {
             return Err(Error::unavailable("too many writers at once"));
         }
         let longest = 500 * self.losses.min(60);
-        tokio::time::sleep(Duration::from_micros(rand::random_range(0..longest))).await;
+        tokio::time::sleep(Duration::from_micros(chance::between(0..longest))).await;
         Ok(())
     }
 }

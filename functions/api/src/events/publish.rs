@@ -3,10 +3,9 @@
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use bellhook_model::ids::EventIdSeed;
-use bellhook_model::json::Canonical;
 use bellhook_model::key::Scope;
 use bellhook_model::publication::Publication;
-use bellhook_model::{Event, Invalid, UserId};
+use bellhook_model::{Event, Invalid};
 use bellhook_store::Store;
 use bellhook_store::records::idempotency::Request;
 use bellhook_web::{ApiError, ApiResult, Json, Publisher, RawJson};
@@ -51,25 +50,11 @@ pub async fn publish(
     headers: HeaderMap,
     RawJson(body): RawJson,
 ) -> ApiResult<(StatusCode, Json<Published>)> {
-    let may_name_others = caller.has(Scope::PublishAny);
-    let published =
-        publish_all(&store, &caller.user, may_name_others, &body, idempotency_key(&headers)?)
-            .await?;
-    Ok((StatusCode::ACCEPTED, Json(published)))
-}
-
-/// All of the body's events or, if any is at fault, none.
-pub async fn publish_all(
-    store: &Store,
-    user: &UserId,
-    may_name_others: bool,
-    body: &Canonical,
-    idempotency_key: Option<&str>,
-) -> ApiResult<Published> {
+    let (user, idempotency_key) = (&caller.user, idempotency_key(&headers)?);
     let (publication, now) = (Publication::new(body.view())?, store.now());
     let seed = EventIdSeed::new(now);
     let mut events = publication.events(user, seed, now)?;
-    if !may_name_others && events.iter().any(|(owner, _)| owner != user) {
+    if !caller.has(Scope::PublishAny) && events.iter().any(|(owner, _)| owner != user) {
         return Err(ApiError::forbidden(
             "user_id: names another user, which needs the scope `publish_any`",
         ));
@@ -93,5 +78,5 @@ pub async fn publish_all(
     }
     let event_ids = events.iter().map(|(_, event)| event.id().into()).collect();
     store.accept(events).await?;
-    Ok(Published { event_ids })
+    Ok((StatusCode::ACCEPTED, Json(Published { event_ids })))
 }

@@ -135,15 +135,15 @@ settings! {
     smtp_url: Option<Secret> = "SMTP_URL", "", parse::optional(parse::secret_text);
     /// `true` turns SMS on, through Amazon SNS.
     sms_enabled: bool = "SMS_ENABLED", "false", parse::flag;
-    /// The URLs of the SQS queues that users may deliver to, with commas between.
-    sqs_queues: Vec<String> = "SQS_QUEUES", "", parse::list(parse::url);
+    /// The ARNs or URLs of the SQS queues that users may deliver to, with commas between.
+    sqs_queues: Vec<String> = "SQS_QUEUES", "", parse::list(parse::queue_url);
     /// The names or ARNs of the EventBridge buses that users may deliver to, with commas between.
     event_buses: Vec<String> = "EVENT_BUSES", "", parse::list(parse::text);
     /// With this many of a user's requests waiting to enter the log in `bellhook serve`, it gets 429.
     max_backlog: u32 = "MAX_BACKLOG", "20000", parse::number(1..=100_000_000);
     /// On AWS: how many streams may be open at once. Each holds a Lambda function.
     stream_slots: u32 = "STREAM_SLOTS", "2", parse::number(1..=10_000);
-    /// Which log lines are written: a level, or a `tracing` filter such as `info,bellhook_poller=debug`.
+    /// Which log lines are written: a level, or a `tracing` filter. `info,trail=debug` follows each event by its id.
     log: String = "LOG", "info", parse::text;
     /// On AWS: the DynamoDB table.
     table: Option<String> = "TABLE", "", parse::optional(parse::text);
@@ -172,7 +172,7 @@ impl Settings {
         if settings.log == "info"
             && lookup("NEOTOMA_DEBUG_SUBSTRATE_EVENTS").as_deref() == Some("1")
         {
-            settings.log = "info,bellhook_fanout=debug".into();
+            settings.log = "info,trail=debug".into();
         }
         Ok(settings)
     }

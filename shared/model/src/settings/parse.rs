@@ -98,6 +98,15 @@ pub fn url(text: &str) -> Parsed<String> {
     web_url(text).map(|_| text.into())
 }
 
+pub fn queue_url(text: &str) -> Parsed<String> {
+    match text.split(':').collect::<Vec<_>>()[..] {
+        ["arn", _, "sqs", region, account, name] => {
+            Ok(format!("https://sqs.{region}.amazonaws.com/{account}/{name}"))
+        }
+        _ => url(text).map_err(|_| "must be queues' ARNs or URLs, with commas between".into()),
+    }
+}
+
 pub fn secret_url(text: &str) -> Parsed<Secret> {
     url(text).map(Secret::new)
 }

@@ -11,7 +11,7 @@ use super::Envelope;
 use crate::metrics::Metric;
 use crate::ports::QueueName;
 use crate::record::pack;
-use crate::{Result, Store};
+use crate::{Result, Store, TRAIL};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Accepted {
@@ -38,6 +38,9 @@ impl Store {
             }
         }
         self.send(&envelopes).await?;
+        for Envelope { user, body, .. } in &envelopes {
+            tracing::debug!(target: TRAIL, event_ids = body.events.iter().map(Event::id).collect::<Vec<_>>().join(" "), user_id = %user, "accepted");
+        }
         self.metrics.add(Metric::EventsAccepted, count);
         Ok(())
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bellhook_model::Timestamp;
+use bellhook_model::chance;
 
 use super::{MAX_ITEM_BYTES, MAX_ITEMS, require};
 use crate::Result;
@@ -31,7 +32,7 @@ pub struct Version(pub i64);
 
 impl Version {
     pub fn random() -> Self {
-        Self(rand::random())
+        Self(chance::any())
     }
 }
 

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use bellhook_model::chance;
 use bellhook_model::{Logged, SubscriptionId, Timestamp};
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
@@ -157,7 +158,7 @@ impl Store {
                 let has_unsent = entries.iter().any(|entry| entry.step.outcome.is_unsent());
                 let at_least = if has_unsent { FAILURE_RETENTION } else { Default::default() };
                 let sort =
-                    format!("{}/{:012x}{:08x}", ordered(span), now.millis(), rand::random::<u32>());
+                    format!("{}/{:012x}{:08x}", ordered(span), now.millis(), chance::any::<u32>());
                 let row = put(Key::new(layout::attempts(subscription_id), sort), &entries);
                 writes.push(row.until(now + self.settings.event_retention.max(at_least)));
             }

@@ -4,6 +4,7 @@
 //! transaction, are its entries in two indexes: its user's shelf, and the agenda of whichever
 //! timer has to look at it next.
 
+use bellhook_model::chance;
 use bellhook_model::ids::ScheduleId;
 use bellhook_model::scheduled::{Scheduled, Stage};
 use bellhook_model::subscription::Method;
@@ -95,7 +96,7 @@ fn writes(
         let amounts: Counters =
             left.map(|name| (name, -1)).into_iter().chain(entered.map(|name| (name, 1))).collect();
         writes.push(Write::add(
-            Key::new(layout::tallies(user_id), rand::random_range(0..TALLY_ROWS)),
+            Key::new(layout::tallies(user_id), chance::between(0..TALLY_ROWS)),
             amounts,
         ));
     }

@@ -1,6 +1,7 @@
 //! On AWS each open stream holds a function, so there is a set number of places for them.
 
 use bellhook_model::Timestamp;
+use bellhook_model::chance;
 
 use crate::ports::{Condition, Key, Write};
 use crate::record::put;
@@ -18,7 +19,7 @@ impl Store {
     /// `None` if all are taken. A slot that is not given back is free again from `until`.
     pub async fn take_slot(&self, until: Timestamp) -> Result<Option<Slot>> {
         let slots = self.settings.stream_slots;
-        let first = rand::random_range(0..slots);
+        let first = chance::between(0..slots);
         let keys: Vec<_> =
             (0..slots.min(SAMPLE)).map(|n| layout::stream_slot((first + n) % slots)).collect();
         let taken = self.read_many::<()>(&keys).await?;

@@ -1,0 +1,87 @@
+use crate::prelude::*;
+
+fn pay(rpc: &FakeRpc, lumens: i128) {
+    rpc.emit(XLM, &xdr::transfer(1, 2), xdr::amount(lumens * 10_000_000));
+}
+
+#[tokio::test]
+async fn it_prints_and_sends_on_and_resumes_where_it_stopped() {
+    let (here, rpc, receiver, discord) =
+        (workplace(), FakeRpc::start().await, Receiver::start().await, FakeDiscord::start().await);
+    pay(&rpc, 1);
+    let arguments = [
+        "watch",
+        XLM,
+        "--rpc-url",
+        &rpc.url,
+        "--start-ledger",
+        "100",
+        "--webhook",
+        &receiver.url,
+        "--discord",
+        &discord.url(1),
+    ];
+    let mut first = here.spawn(&arguments);
+    let output = first.wait_for("transfer: 1 XLM").await;
+    assert!(receiver.wait_for(1).await[0].is_signed_with(
+        output.split_whitespace().find(|word| word.starts_with("whsec_")).unwrap()
+    ));
+    assert!(first.end("INT").await.success());
+
+    pay(&rpc, 2);
+    let second = here.spawn(&arguments);
+    let output = second.wait_for("transfer: 2 XLM").await;
+    assert!(
+        output.contains("Resuming") && !output.contains(": 1 XLM") && !output.contains("whsec_"),
+        "{output}"
+    );
+    discord.wait_for_embeds(2).await;
+    a_moment().await;
+    assert_eq!((receiver.count(), discord.embeds().len()), (2, 2));
+}
+
+#[tokio::test]
+async fn it_uses_a_running_instance_and_names_what_it_has_seen() {
+    let rpc = FakeRpc::start().await;
+    let here = workplace().with("BELLHOOK_TESTNET_RPC_URL", &rpc.url);
+    let (_server, api) = here.serve().await;
+    let watching = here.spawn(&["watch", &XLM.to_lowercase(), "--event", "tranfser"]);
+    watching.wait_for("Watching").await;
+    assert_eq!(api.get("/sources").await["sources"][0]["network"], "testnet");
+    watching.wait_for("If it is on another network").await;
+    pay(&rpc, 1);
+    watching.wait_for("The names seen so far: transfer. Did you mean `transfer`?").await;
+    rpc.chain().is_down = true;
+    watching.wait_for("Waiting for the RPC: the RPC answered HTTP 503").await;
+}
+
+#[tokio::test]
+async fn a_mistake_is_one_line_and_leaves_nothing_behind() {
+    let (here, rpc, receiver) = (workplace(), FakeRpc::start().await, Receiver::start().await);
+    here.run(&["watch", "CDLZ"]).await.fails(2, "CONTRACT: must be a contract address");
+    assert!(!here.data().exists());
+    here.run(&["watch", XLM, "--network", "mainnet"]).await.fails(2, "mainnet has no public RPC");
+    here.run(&["watch", XLM, "--rpc-url", &rpc.url, "--discord", "https://discord.com/channels/1"])
+        .await
+        .fails(2, "--discord");
+    here.run(&[
+        "watch",
+        XLM,
+        "--network",
+        "mainnet",
+        "--rpc-url",
+        &rpc.url,
+        "--webhook",
+        &receiver.url,
+    ])
+    .await
+    .fails(2, "is on testnet, not mainnet");
+    let (_server, api) = here.serve().await;
+    assert_eq!(
+        [
+            &api.get("/sources").await["sources"],
+            &api.post("/list_subscriptions", "").await["subscriptions"]
+        ],
+        [&json!([]); 2]
+    );
+}

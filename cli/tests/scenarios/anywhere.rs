@@ -1,0 +1,139 @@
+use bellhook_tests::discord::FakeDiscord;
+use bellhook_tests::mainnet::Capture;
+use bellhook_tests::rpc::FakeRpc;
+use bellhook_tests::*;
+
+use crate::{Deployment, in_seconds};
+
+#[tokio::test]
+#[ignore = "needs STELLAR_CAPTURES; .ci/run sets it"]
+async fn real_mainnet_events_reach_a_webhook_discord_and_a_stream() {
+    let Deployment { user, .. } = &Deployment::get().await;
+    let (rpc, receiver, discord) =
+        (FakeRpc::start().await, Receiver::start().await, FakeDiscord::start().await);
+    let (capture, everything) = (Capture::load(&rpc), json!({ "event_types": ["stellar.*"] }));
+    let hook = user.webhook(&receiver, everything.clone()).await;
+    user.subscribe(merged(
+        everything.clone(),
+        json!({ "delivery_method": "discord", "webhook_url": discord.url(1) }),
+    ))
+    .await;
+    let streamed = user.subscribe(merged(everything, json!({ "delivery_method": "sse" }))).await;
+    let mut sources = Vec::new();
+    for contract in capture.contracts() {
+        sources.push(format!("/sources/{}", text(&user.post("/sources", json!({ "contract": contract, "rpc_url": rpc.url })).await["source_id"])));
+    }
+    let mut stream = user.stream(&streamed, None).await;
+    rpc.chain().close(10);
+
+    for sequence in 1..=213 {
+        let frame = stream.next().await;
+        assert_eq!(frame.id, Some(sequence));
+        capture.check(&frame.data);
+    }
+    discord.wait_for_embeds(213).await;
+    let requests = receiver.wait_for(213).await;
+    assert_eq!(
+        (requests.len(), Capture::ids_in(&requests).len(), discord.embeds().len()),
+        (213, 213, 213)
+    );
+    assert!(
+        requests
+            .iter()
+            .inspect(|request| capture.check(&request.body))
+            .all(|request| request.is_signed_with(&hook.secret))
+    );
+    assert!(!discord.channel().answers.contains(&400));
+
+    user.post("/unsubscribe", json!({ "subscription_id": streamed.id })).await;
+    stream.ends().await;
+    for source in sources {
+        user.until(&source, "/complete_through_ledger", 110).await;
+        user.send("DELETE", &source, "").await.ok();
+    }
+}
+
+#[tokio::test]
+async fn a_receiver_that_was_down_gets_everything_after_one_call() {
+    let Deployment { user, .. } = &Deployment::get().await;
+    let receiver = Receiver::answering(500).await;
+    user.post(
+        "/lists/wanted",
+        json!({ "add": (0..40).map(|n| n.to_string()).collect::<Vec<_>>() }),
+    )
+    .await;
+    let hook = user.webhook(&receiver, json!({ "where": { "data.n": { "in_list": "wanted" } }, "retry_schedule": [1], "max_failures": 2, "rate_limit_per_minute": 1_200 })).await;
+    assert_eq!(user.post(&format!("{}/test", hook.path), "").await["status"], 500);
+    user.publish_numbers(0..2).await;
+    user.until(
+        "/events?event_type=bellhook.subscription.deactivated",
+        "/events/0/entity_id",
+        hook.id.as_str(),
+    )
+    .await;
+    user.publish_numbers(2..50).await;
+
+    receiver.answer(200);
+    user.patch(&hook.path, json!({ "active": true })).await;
+    receiver.wait_for_numbers(0..40).await;
+    user.until(&format!("{}/replays", hook.path), "/replays/0/status", "done").await;
+    user.until(&format!("{}/deliveries?outcome=failed", hook.path), "/deliveries", json!([])).await;
+    user.send("DELETE", &hook.path, "").await.ok();
+    user.send("DELETE", "/lists/wanted", "").await.ok();
+    eventually("the list to go", async || {
+        (user.send("POST", "/lists/wanted", "").await.status == 200).then_some(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_scheduled_notification_is_sent_archived_and_purged() {
+    let Deployment { user, .. } = &Deployment::get().await;
+    let (receiver, discord, slack) =
+        (Receiver::start().await, FakeDiscord::start().await, Receiver::start().await);
+    let mut ids = Vec::new();
+    for (kind, url) in [
+        ("webhook", receiver.url.clone()),
+        ("discord", discord.url(1)),
+        ("slack", slack.url.clone()),
+    ] {
+        let body = json!({ "executeAt": in_seconds(3), "notificationType": kind, "targetRecipient": url, "payload": { "text": "now" } });
+        ids.push(text(&user.post("/api/schedule", body).await["id"]));
+    }
+    for id in &ids {
+        let archived = user.until(&format!("/api/archive/{id}"), "/status", "COMPLETED").await;
+        assert!(text(&archived["processingStartedAt"]) >= text(&archived["executeAt"]));
+    }
+    user.until("/api/archive", "/total", 0).await;
+    user.send("GET", &format!("/api/schedule/{}", ids[0]), "").await.is_error(404, "notification");
+    assert_eq!([receiver.count(), discord.channel().messages.len(), slack.count()], [1, 1, 1]);
+}
+
+#[tokio::test]
+async fn an_odd_id_and_odd_text_come_through_and_every_page_opens() {
+    let Deployment { user, admin, .. } = &Deployment::get().await;
+    let receiver = Receiver::start().await;
+    user.webhook(&receiver, json!({})).await;
+    user.post(
+        "/events",
+        json!({ "event_type": "order.paid", "event_id": "a/b c%", "data": "\u{ffff}\u{0}" }),
+    )
+    .await;
+    assert_eq!(receiver.wait_for(1).await[0].body["data"], "\u{ffff}\u{0}");
+    user.until("/events/a%2Fb%20c%25", "/deliveries/0/outcome", "delivered").await;
+    for (page, api) in [
+        "",
+        "dashboard/events",
+        "dashboard/subscriptions",
+        "dashboard/sources",
+        "dashboard/scheduled",
+        "dashboard/archive",
+        "dashboard/dead-letters",
+        "dashboard/settings",
+    ]
+    .iter()
+    .flat_map(|page| [(page, user), (page, admin)])
+    {
+        assert!(api.send("GET", &format!("/{page}"), "").await.text.contains("Sign out"), "{page}");
+    }
+}

@@ -1,0 +1,159 @@
+// The dashboard in headless Chromium, and the example receivers, against the real binary.
+// BELLHOOK names the binary. With SCREENSHOTS set to a folder, every page is saved there.
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { createServer } from "node:http";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, before, test } from "node:test";
+import { chromium } from "playwright-core";
+
+const KEY = "the-admin-key-of-the-browser-test";
+const HTML = "<img src=x onerror=alert(1)><b>bold</b>";
+const children = [];
+const data = mkdtempSync(join(tmpdir(), "bellhook-browser-"));
+const troubles = [];
+let base, browser, page, receiver;
+let receiverStatus = 500;
+
+/** Starts a program, and gives a function that waits for a pattern in what it has printed. */
+function start(program, args, env) {
+  const child = spawn(program, args, { env: { PATH: process.env.PATH, ...env }, stdio: ["ignore", "pipe", "ignore"] });
+  children.push(child);
+  let output = "";
+  child.stdout.on("data", (chunk) => (output += chunk));
+  return async (pattern) => {
+    while (!pattern.test(output)) await once(child.stdout, "data", { signal: AbortSignal.timeout(30_000) });
+    return output.match(pattern);
+  };
+}
+
+async function api(path, body) {
+  const response = await fetch(base + path, { method: "POST", headers: { "x-api-key": KEY }, body: JSON.stringify(body) });
+  assert.ok(response.ok, await response.clone().text());
+  return response.json();
+}
+
+const click = (name) => page.getByRole("button", { name, exact: true }).first().click();
+const follow = (name) => page.getByRole("link", { name, exact: true }).first().click();
+
+before(async () => {
+  // The demo brings a contract with events, and a receiver of its own.
+  const printed = start(process.env.BELLHOOK ?? "target/debug/bellhook", ["demo", "--listen", "127.0.0.1:0"], { BELLHOOK_ADMIN_KEY: KEY, TMPDIR: data });
+  [, base] = await printed(/(http:\S+)\/dashboard\/enter/);
+  receiver = createServer((_, response) => response.writeHead(receiverStatus).end(HTML)).listen(0, "127.0.0.1");
+  const executablePath = process.env.CHROMIUM ?? execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
+  browser = await chromium.launch({ executablePath, args: ["--disable-background-networking", "--disable-component-update", "--disable-quic"] });
+  page = await browser.newPage({ viewport: { width: 1200, height: 760 } });
+  page.on("pageerror", (error) => troubles.push(error.message));
+  page.on("console", (message) => message.text().includes("Content Security Policy") && troubles.push(message.text()));
+  page.on("dialog", (dialog) => (dialog.type() === "confirm" ? dialog.accept() : troubles.push("an alert ran")));
+  page.on("request", (request) => request.url().startsWith(base) || troubles.push(request.url()));
+});
+
+after(async () => {
+  await browser?.close();
+  receiver.close();
+  children.forEach((child) => child.kill("SIGKILL"));
+  rmSync(data, { recursive: true, force: true });
+});
+
+test("signing in by keyboard goes on to the page that was asked for", async () => {
+  await page.goto(`${base}/dashboard/subscriptions`);
+  await page.getByLabel("API key").fill("wrong");
+  await page.keyboard.press("Enter");
+  await page.getByText("the key is not known").waitFor();
+  await page.getByLabel("API key").fill(KEY);
+  await page.keyboard.press("Enter");
+  await page.getByRole("heading", { name: "Subscriptions" }).waitFor();
+});
+
+test("a subscription is made, an event arrives live, and its failed delivery is replayed", async () => {
+  await follow("New subscription");
+  await page.getByLabel("Name", { exact: true }).fill("Orders");
+  await page.getByLabel("URL").fill(`http://127.0.0.1:${receiver.address().port}/`);
+  await click("Create subscription");
+  await page.getByText("a filter is required").waitFor();
+  await page.getByLabel("Event types").fill("stellar.*");
+  await click("See what matches");
+  await page.getByText(/[1-9]\d* of the latest \d+ events match/).waitFor();
+  await click("Close");
+  await page.getByLabel("Event types").fill("order.*");
+  await page.getByText("Retries, limits and headers").click();
+  await page.getByLabel("Seconds before each retry").fill("0");
+  await click("Create subscription");
+  await page.getByText(/^whsec_/).waitFor();
+  await click("Close");
+  await page.getByRole("heading", { name: "Orders active" }).waitFor();
+
+  await follow("Events");
+  await page.getByRole("heading", { name: "Events" }).waitFor();
+  await api("/events", { event_type: `order.${HTML}`, event_id: HTML, data: { [HTML]: HTML } });
+  await page.getByRole("link", { name: `order.${HTML}` }).waitFor();
+
+  await follow("Overview");
+  await follow("Orders");
+  await follow(`order.${HTML}`.slice(0, 39) + "…");
+  await page.locator(".badge.failed").waitFor();
+  await page.getByText("is not among those listed").waitFor();
+  assert.equal(await page.locator("main :is(img, b)").count(), 0);
+  assert.equal(await page.locator(".timeline pre").first().textContent(), HTML);
+  receiverStatus = 200;
+  await click("Replay");
+  await page.locator(".badge.delivered").waitFor();
+});
+
+test("a subscription is edited, tested, paused and resumed", async () => {
+  await follow("Orders");
+  await follow("Edit");
+  await page.getByLabel("Conditions").fill('{"data.n": {"gt": 12345678901234567890123}}');
+  await click("Save changes");
+  await page.getByText('{"data.n":{"gt":12345678901234567890123}}').first().waitFor();
+  await click("Send a test");
+  await page.locator("dialog").getByText("200", { exact: true }).waitFor();
+  await click("Close");
+  await click("Pause");
+  await click("Resume and catch up");
+  await page.getByText("resumed by").waitFor();
+});
+
+test("every page fits a phone, in light and dark", async () => {
+  const executeAt = new Date(Date.now() + 3_600_000);
+  const { id } = await api("/api/schedule", { executeAt, notificationType: "webhook", targetRecipient: "https://example.invalid/", payload: { message: "Renewal is due" } });
+  await api("/keys", { user_id: "global", name: "Checkout service" });
+  const paths = ["/", `/dashboard/scheduled/${id}`, "/dashboard/subscriptions/new", "/dashboard/events/absent"];
+  for (const section of ["events", "subscriptions", "sources", "scheduled", "archive", "dead-letters", "settings"]) {
+    await page.goto(`${base}/dashboard/${section}`);
+    const details = await page.locator("tbody a").evaluateAll((links) => links.map((link) => link.pathname));
+    paths.push(`/dashboard/${section}`, ...details.slice(0, 1));
+  }
+  for (const [colorScheme, width] of [["light", 1200], ["dark", 375]]) {
+    await page.emulateMedia({ colorScheme });
+    await page.setViewportSize({ width, height: 760 });
+    for (const [number, path] of [...new Set(paths)].entries()) {
+      await page.goto(base + path);
+      assert.ok((await page.evaluate(() => document.documentElement.scrollWidth)) <= width, `${path} is too wide`);
+      if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, `${colorScheme}-${String(number).padStart(2, "0")}.png`) });
+    }
+  }
+  await click("Sign out");
+  await page.getByLabel("API key").waitFor();
+  assert.deepEqual(troubles, []);
+});
+
+for (const [program, file] of [[process.execPath, "receiver.mjs"], [process.env.TEST_PYTHON ?? "python3", "receiver.py"]]) {
+  test(`${file} accepts what Bellhook signs, and nothing else`, async () => {
+    const secret = `whsec_${Buffer.alloc(32, file).toString("base64")}`;
+    const printed = start(program, [`docs/examples/${file}`], { WEBHOOK_SECRET: secret, PORT: "0" });
+    const [, port] = await printed(/"port": ?(\d+)/);
+    const answers = [];
+    for (const webhook_secret of [secret, undefined]) {
+      const made = await api("/subscribe", { event_types: ["none"], delivery_method: "webhook", webhook_url: `http://127.0.0.1:${port}/`, webhook_secret });
+      answers.push((await api(`/subscriptions/${made.subscription_id}/test`, {})).status);
+    }
+    assert.deepEqual(answers, [204, 401]);
+    await printed(/bellhook\.test/);
+  });
+}

@@ -1,0 +1,174 @@
+//! `bellhook serve` inside the test's process, with a clock and faults that the test controls.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bellhook::service::Service;
+use bellhook_embedded::Embedded;
+use bellhook_model::{Secret, Settings, Timestamp};
+use bellhook_outbound::{Lookup, Outbound};
+use bellhook_store::ports::Clock;
+use bellhook_store::{Store, Vault};
+use tempfile::TempDir;
+use tokio::net::TcpListener;
+
+use crate::faults::{Faulty, Switch};
+use crate::{Api, TestClock, eventually};
+
+pub const ADMIN_KEY: &str = "the-admin-key-of-the-tests";
+
+pub struct App {
+    api: Api,
+    pub clock: Arc<TestClock>,
+    pub faults: Arc<Switch>,
+    pub store: Store,
+    pub folder: Arc<TempDir>,
+    pub names: Arc<Names>,
+    address: SocketAddr,
+    running: Option<(Service, Embedded)>,
+}
+
+/// Stands in for DNS, so that no test asks a real resolver. `localhost` is the only name.
+#[derive(Default)]
+pub struct Names {
+    pub failures_left: std::sync::atomic::AtomicU32,
+}
+
+impl Lookup for Names {
+    fn lookup(
+        &self,
+        name: String,
+    ) -> std::pin::Pin<Box<dyn Future<Output = std::io::Result<Vec<std::net::IpAddr>>> + Send>>
+    {
+        use std::sync::atomic::Ordering::Relaxed;
+        let fails = name != "localhost"
+            || self
+                .failures_left
+                .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1))
+                .is_ok();
+        Box::pin(std::future::ready(if fails {
+            Err(std::io::Error::other("no such host"))
+        } else {
+            Ok(vec![[127, 0, 0, 1].into()])
+        }))
+    }
+}
+
+impl Deref for App {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
+
+impl App {
+    pub async fn start() -> Self {
+        Self::with(&[]).await
+    }
+
+    pub async fn with(variables: &[(&str, &str)]) -> Self {
+        Self::in_folder(TempDir::new().unwrap(), Arc::default(), variables).await
+    }
+
+    pub async fn in_folder(
+        folder: TempDir,
+        clock: Arc<TestClock>,
+        variables: &[(&str, &str)],
+    ) -> Self {
+        let defaults = [
+            ("BELLHOOK_ENV", "development"),
+            ("BELLHOOK_ADMIN_KEY", ADMIN_KEY),
+            ("BELLHOOK_POLL_INTERVAL_MS", "20"),
+            ("BELLHOOK_TESTNET_RPC_URL", "http://127.0.0.1:1"),
+        ];
+        let variables: HashMap<_, _> = defaults.iter().chain(variables).copied().collect();
+        let settings =
+            Settings::read(|name| variables.get(name).map(|value| (*value).into())).unwrap();
+        Self::open(Arc::new(folder), clock, settings, ([127, 0, 0, 1], 0).into()).await
+    }
+
+    async fn open(
+        folder: Arc<TempDir>,
+        clock: Arc<TestClock>,
+        settings: Settings,
+        address: SocketAddr,
+    ) -> Self {
+        let (embedded, faults, names) = (
+            Embedded::open(folder.path(), clock.clone()).unwrap(),
+            Arc::new(Switch::default()),
+            Arc::new(Names::default()),
+        );
+        let ports = Arc::new(Faulty {
+            table: embedded.table.clone(),
+            queue: embedded.queue.clone(),
+            saboteur: faults.clone(),
+        });
+        let outbound = Outbound::with_lookup(&settings, names.clone());
+        let store = Store::new(
+            ports.clone(),
+            ports,
+            clock.clone(),
+            Vault::new(&Secret::new("the-encryption-key-of-the-tests")),
+            settings,
+        );
+        let listener = TcpListener::bind(address).await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let service = Service::start(store.clone(), embedded.queue.clone(), outbound, listener)
+            .await
+            .unwrap();
+        Self {
+            api: Api::new(&format!("http://{address}"), ADMIN_KEY),
+            clock,
+            faults,
+            store,
+            folder,
+            names,
+            address,
+            running: Some((service, embedded)),
+        }
+    }
+
+    pub async fn stop(&mut self) {
+        if let Some((service, embedded)) = self.running.take() {
+            service.stop().await;
+            embedded.close().await;
+        }
+    }
+
+    /// On the same folder and port.
+    pub async fn restart(&mut self) {
+        self.restart_with(|_| {}).await;
+    }
+
+    pub async fn restart_with(&mut self, change: impl FnOnce(&mut Settings)) {
+        self.stop().await;
+        let mut settings = self.store.settings().clone();
+        change(&mut settings);
+        *self = Self::open(self.folder.clone(), self.clock.clone(), settings, self.address).await;
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    /// Puts the clock forward by `step` again and again, until `probe` finds something.
+    pub async fn fast_forward<T>(
+        &self,
+        step: Duration,
+        what: &str,
+        mut probe: impl AsyncFnMut() -> Option<T>,
+    ) -> T {
+        eventually(what, async || {
+            let found = probe().await;
+            if found.is_none() {
+                self.clock.advance(step);
+            }
+            found
+        })
+        .await
+    }
+}

@@ -1,0 +1,33 @@
+//! A clock that runs with the real one, and can be put forward.
+
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use bellhook_model::Timestamp;
+use bellhook_store::ports::Clock;
+use tokio::sync::watch;
+
+#[derive(Default)]
+pub struct TestClock {
+    ahead: watch::Sender<Duration>,
+}
+
+impl TestClock {
+    pub fn advance(&self, by: Duration) {
+        self.ahead.send_modify(|ahead| *ahead += by);
+    }
+}
+
+#[async_trait]
+impl Clock for TestClock {
+    fn now(&self) -> Timestamp {
+        Timestamp::from(SystemTime::now()) + *self.ahead.borrow()
+    }
+
+    async fn sleep_until(&self, time: Timestamp) {
+        let mut ahead = self.ahead.subscribe();
+        while self.now() < time {
+            _ = tokio::time::timeout(time.since(self.now()), ahead.changed()).await;
+        }
+    }
+}

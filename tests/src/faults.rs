@@ -1,0 +1,143 @@
+//! The ports, with something that can fail each call before or after it takes effect.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bellhook_store::ports::{
+    Condition, Key, Outgoing, Queue, QueueName, Range, Row, Rows, Table, Write,
+};
+use bellhook_store::{Error, Result};
+use parking_lot::Mutex;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Moment {
+    Before,
+    After,
+}
+
+#[async_trait]
+pub trait Saboteur: Send + Sync {
+    /// `call` is such as `write marker/global/1` or `send webhook`.
+    async fn strike(&self, call: &str, moment: Moment) -> Result<()>;
+}
+
+/// Fails the calls that begin with a given text, and keeps a record of all.
+#[derive(Default)]
+pub struct Switch {
+    broken: Mutex<Option<(String, Moment, u32)>>,
+    rows_read: Mutex<usize>,
+}
+
+impl Switch {
+    pub fn fail(&self, call: &str, moment: Moment, times: u32) {
+        *self.broken.lock() = Some((call.into(), moment, times));
+    }
+
+    pub fn mend(&self) {
+        *self.broken.lock() = None;
+    }
+
+    pub fn has_struck_out(&self) -> bool {
+        self.broken.lock().as_ref().is_some_and(|(_, _, left)| *left == 0)
+    }
+
+    /// By queries, since this was last asked.
+    pub fn take_rows_read(&self) -> usize {
+        std::mem::take(&mut self.rows_read.lock())
+    }
+}
+
+#[async_trait]
+impl Saboteur for Switch {
+    async fn strike(&self, call: &str, moment: Moment) -> Result<()> {
+        *self.rows_read.lock() +=
+            call.strip_prefix("found ").map_or(0, |count| count.parse().unwrap());
+        match &mut *self.broken.lock() {
+            Some((broken, when, left @ 1..))
+                if *when == moment && call.starts_with(broken.as_str()) =>
+            {
+                *left -= 1;
+                Err(Error::unavailable("broken by the test"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+pub struct Faulty {
+    pub table: Arc<dyn Table>,
+    pub queue: Arc<dyn Queue>,
+    pub saboteur: Arc<dyn Saboteur>,
+}
+
+impl Faulty {
+    async fn around<T>(&self, call: String, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.saboteur.strike(&call, Moment::Before).await?;
+        let result = work.await?;
+        self.saboteur.strike(&call, Moment::After).await.map(|()| result)
+    }
+}
+
+fn name(verb: &str, key: Option<&Key>) -> String {
+    format!("{verb} {}", key.map_or("", |key| &key.partition))
+}
+
+#[async_trait]
+impl Table for Faulty {
+    async fn get(&self, key: &Key) -> Result<Option<Row>> {
+        self.around(name("read", Some(key)), self.table.get(key)).await
+    }
+
+    async fn get_many(&self, keys: &[Key]) -> Result<Vec<Row>> {
+        self.around(name("read", keys.first()), self.table.get_many(keys)).await
+    }
+
+    async fn query(&self, range: &Range) -> Result<Rows> {
+        let page =
+            self.around(format!("read {}", range.partition), self.table.query(range)).await?;
+        self.saboteur
+            .strike(&format!("found {}", page.rows.len()), Moment::After)
+            .await
+            .map(|()| page)
+    }
+
+    async fn transact(&self, writes: Vec<Write>) -> Result<()> {
+        self.around(
+            name("write", writes.last().map(|write| &write.key)),
+            self.table.transact(writes),
+        )
+        .await
+    }
+
+    async fn write_many(&self, writes: Vec<Write>) -> Result<()> {
+        self.around(
+            name("write", writes.first().map(|write| &write.key)),
+            self.table.write_many(writes),
+        )
+        .await
+    }
+
+    async fn wait_for_change(&self, key: &Key, seen: Condition, timeout: Duration) -> Result<()> {
+        self.table.wait_for_change(key, seen, timeout).await
+    }
+
+    async fn sweep(&self, limit: usize) -> Result<usize> {
+        self.table.sweep(limit).await
+    }
+}
+
+#[async_trait]
+impl Queue for Faulty {
+    async fn send(&self, queue: QueueName, messages: Vec<Outgoing>) -> Result<()> {
+        self.around(format!("send {}", queue.name()), self.queue.send(queue, messages)).await
+    }
+
+    async fn depth(&self, queue: QueueName) -> Result<u64> {
+        self.queue.depth(queue).await
+    }
+
+    fn backlog(&self, queue: QueueName, group: &str) -> u64 {
+        self.queue.backlog(queue, group)
+    }
+}

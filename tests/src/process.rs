@@ -1,0 +1,173 @@
+//! The real `bellhook` binary, as a child process.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
+
+use tempfile::TempDir;
+use tokio::io::AsyncWriteExt;
+use tokio::process::{Child, Command};
+
+use crate::{Api, PATIENCE, eventually};
+
+/// A folder to run the binary in. Its data goes to `bellhook-data` there, as it does by default.
+#[derive(Clone)]
+pub struct Workplace {
+    binary: PathBuf,
+    folder: Arc<TempDir>,
+    variables: Vec<(String, String)>,
+}
+
+pub struct Finished {
+    pub code: Option<i32>,
+    pub out: String,
+    pub err: String,
+}
+
+pub struct Running {
+    child: Child,
+    output: PathBuf,
+}
+
+impl Workplace {
+    pub fn new(binary: impl Into<PathBuf>) -> Self {
+        let usual = Self {
+            binary: binary.into(),
+            folder: Arc::new(TempDir::new().unwrap()),
+            variables: Vec::new(),
+        };
+        usual
+            .with("BELLHOOK_LISTEN", "127.0.0.1:0")
+            .with("BELLHOOK_TESTNET_RPC_URL", "http://127.0.0.1:1")
+    }
+
+    pub fn with(mut self, name: &str, value: &str) -> Self {
+        self.variables.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.path().join("bellhook-data")
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        // With this signal ignored, a limit on file size gives an error, as a full disk does.
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", r#"trap '' XFSZ; exec "$0" "$@""#]).arg(&self.binary).args(arguments);
+        command
+            .current_dir(self.path())
+            .env_clear()
+            .envs(self.variables.clone())
+            .kill_on_drop(true);
+        command
+    }
+
+    pub async fn run_with_input(&self, arguments: &[&str], input: &str) -> Finished {
+        let mut child = self
+            .command(arguments)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        _ = child.stdin.take().unwrap().write_all(input.as_bytes()).await;
+        let output = tokio::time::timeout(PATIENCE, child.wait_with_output())
+            .await
+            .expect("the command did not end")
+            .unwrap();
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Finished { code: output.status.code(), out, err }
+    }
+
+    pub async fn run(&self, arguments: &[&str]) -> Finished {
+        self.run_with_input(arguments, "").await
+    }
+
+    pub fn spawn(&self, arguments: &[&str]) -> Running {
+        let output = self.path().join(format!("output-{}", rand::random::<u32>()));
+        let file = File::create(&output).unwrap();
+        Running {
+            child: self
+                .command(arguments)
+                .stdin(Stdio::null())
+                .stdout(file.try_clone().unwrap())
+                .stderr(file)
+                .spawn()
+                .unwrap(),
+            output,
+        }
+    }
+
+    pub async fn serve(&self) -> (Running, Api) {
+        let running = self.spawn(&["serve"]);
+        running.wait_for("listening on").await;
+        let read =
+            |name| std::fs::read_to_string(self.data().join(name)).unwrap().trim().to_owned();
+        (running, Api::new(&read("url"), &read("admin-key")))
+    }
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.code, Some(0), "{}", self.err);
+        self.out
+    }
+
+    #[track_caller]
+    pub fn json(self) -> serde_json::Value {
+        serde_json::from_str(&self.ok()).unwrap()
+    }
+
+    /// Asserts an exit code, and a last line of standard error that holds `words`.
+    #[track_caller]
+    pub fn fails(&self, code: i32, words: &str) {
+        assert!(
+            self.code == Some(code)
+                && self.err.lines().last().is_some_and(|line| line.contains(words)),
+            "{:?}: {}",
+            self.code,
+            self.err
+        );
+    }
+}
+
+impl Running {
+    pub fn id(&self) -> u32 {
+        self.child.id().unwrap()
+    }
+
+    /// Standard output and standard error together.
+    pub fn output(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(&self.output).unwrap()).into()
+    }
+
+    pub async fn wait_for(&self, words: &str) -> String {
+        eventually(&format!("{words:?} in {}", self.output.display()), async || {
+            Some(self.output()).filter(|output| output.contains(words))
+        })
+        .await
+    }
+
+    /// Sends a signal, such as `TERM` or `KILL`, and waits for the end.
+    pub async fn end(&mut self, signal: &str) -> ExitStatus {
+        assert!(
+            Command::new("/bin/sh")
+                .args(["-c", &format!("kill -s {signal} {}", self.id())])
+                .status()
+                .await
+                .unwrap()
+                .success()
+        );
+        tokio::time::timeout(PATIENCE, self.child.wait())
+            .await
+            .expect("the process did not end")
+            .unwrap()
+    }
+}

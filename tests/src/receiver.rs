@@ -1,0 +1,151 @@
+//! A webhook receiver that keeps what it gets, and answers as it is told to.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use bellhook_model::Secret;
+use bellhook_model::signing::Signer;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::{eventually, serve};
+
+#[derive(Debug, Clone)]
+pub struct Received {
+    pub path: String,
+    pub headers: HeaderMap,
+    pub text: String,
+    pub body: Value,
+    pub answered: u16,
+}
+
+impl Received {
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+    }
+
+    /// By the official Standard Webhooks library.
+    pub fn is_signed_with(&self, secret: &str) -> bool {
+        let verifier = match secret.starts_with("whsec_") {
+            true => standardwebhooks::Webhook::new(secret),
+            false => standardwebhooks::Webhook::from_bytes(secret.into()),
+        };
+        verifier.unwrap().verify(self.text.as_bytes(), &self.headers).is_ok()
+    }
+
+    pub fn body_signature(&self, secret: &str) -> String {
+        Signer::new(&Secret::new(secret)).unwrap().sign_body(self.text.as_bytes())
+    }
+}
+
+/// Given the request and how many came before it.
+type Answer = Box<dyn Fn(&Received, usize) -> Response + Send>;
+
+struct State {
+    received: Vec<Received>,
+    answer: Answer,
+    delay: Duration,
+}
+
+#[derive(Clone)]
+pub struct Receiver {
+    pub url: String,
+    state: Arc<Mutex<State>>,
+}
+
+impl Receiver {
+    pub async fn start() -> Self {
+        Self::answering(200).await
+    }
+
+    pub async fn answering(status: u16) -> Self {
+        let state = Arc::new(Mutex::new(State {
+            received: Vec::new(),
+            answer: Box::new(|_, _| ().into_response()),
+            delay: Duration::ZERO,
+        }));
+        let shared = state.clone();
+        let handle = async move |uri: Uri, headers: HeaderMap, text: String| {
+            let mut request = Received {
+                path: uri.to_string(),
+                headers,
+                body: serde_json::from_str(&text).unwrap_or_default(),
+                text,
+                answered: 0,
+            };
+            let (response, delay) = {
+                let mut state = shared.lock();
+                let response = (state.answer)(&request, state.received.len());
+                request.answered = response.status().as_u16();
+                state.received.push(request);
+                (response, state.delay)
+            };
+            if !delay.is_zero() {
+                tokio::time::sleep(delay).await;
+            }
+            response
+        };
+        let url = serve(Router::new().fallback(handle).layer(DefaultBodyLimit::disable())).await
+            + "/hook";
+        let receiver = Self { url, state };
+        receiver.answer(status);
+        receiver
+    }
+
+    pub fn answer(&self, status: u16) {
+        self.answer_with(move |_, _| {
+            (StatusCode::from_u16(status).unwrap(), format!("said {status}"))
+        });
+    }
+
+    pub fn answer_with<R: IntoResponse>(
+        &self,
+        answer: impl Fn(&Received, usize) -> R + Send + 'static,
+    ) {
+        self.state.lock().answer =
+            Box::new(move |request, before| answer(request, before).into_response());
+    }
+
+    pub fn delay(&self, delay: Duration) {
+        self.state.lock().delay = delay;
+    }
+
+    pub fn all(&self) -> Vec<Received> {
+        self.state.lock().received.clone()
+    }
+
+    pub fn count(&self) -> usize {
+        self.state.lock().received.len()
+    }
+
+    /// The `data.n` of each request that was accepted.
+    pub fn numbers(&self) -> BTreeSet<u64> {
+        let state = self.state.lock();
+        state
+            .received
+            .iter()
+            .filter(|request| request.answered < 300)
+            .filter_map(|request| request.body["data"]["n"].as_u64())
+            .collect()
+    }
+
+    pub async fn wait_for(&self, count: usize) -> Vec<Received> {
+        eventually(&format!("{count} requests"), async || {
+            (self.count() >= count).then(|| self.all())
+        })
+        .await
+    }
+
+    pub async fn wait_for_numbers(&self, numbers: std::ops::Range<u64>) {
+        let wanted: BTreeSet<_> = numbers.collect();
+        eventually("every number", async || {
+            (self.count() >= wanted.len() && self.numbers() == wanted).then_some(())
+        })
+        .await;
+    }
+}

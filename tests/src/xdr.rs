@@ -1,0 +1,54 @@
+//! Contract values and addresses for tests.
+
+use bellhook_model::ids::digest;
+pub use stellar_xdr::ScVal;
+use stellar_xdr::{
+    AccountId, ContractId, Hash, Int128Parts, Limits, PublicKey, ScAddress, ScMap, ScMapEntry,
+    ScString, ScSymbol, Uint256, WriteXdr,
+};
+
+pub const TESTNET: &str = "Test SDF Network ; September 2015";
+pub const MAINNET: &str = "Public Global Stellar Network ; September 2015";
+
+/// The built-in contract of XLM on testnet.
+pub const XLM: &str = "CDLZFC3SYJYDZT7K67VZ75HPJVIEUVNIXF47ZG2FB2RMQQVU2HHGCYSC";
+
+pub fn contract(number: u32) -> String {
+    ContractId(Hash(digest(&[&number.to_be_bytes()]))).to_string()
+}
+
+pub fn account(number: u32) -> String {
+    AccountId(PublicKey::PublicKeyTypeEd25519(Uint256(digest(&[&number.to_be_bytes()]))))
+        .to_string()
+}
+
+pub fn address(text: &str) -> ScVal {
+    ScVal::Address(text.parse::<ScAddress>().unwrap())
+}
+
+pub fn symbol(text: &str) -> ScVal {
+    ScVal::Symbol(ScSymbol(text.try_into().unwrap()))
+}
+
+pub fn string(text: &str) -> ScVal {
+    ScVal::String(ScString(text.as_bytes().try_into().unwrap()))
+}
+
+pub fn amount(units: i128) -> ScVal {
+    ScVal::I128(Int128Parts { hi: (units >> 64) as i64, lo: units as u64 })
+}
+
+pub fn with_memo(units: i128, memo: ScVal) -> ScVal {
+    let entries = [("amount", amount(units)), ("to_muxed_id", memo)]
+        .map(|(key, val)| ScMapEntry { key: symbol(key), val });
+    ScVal::Map(Some(ScMap(entries.to_vec().try_into().unwrap())))
+}
+
+/// The topics of a transfer of XLM between two numbered accounts.
+pub fn transfer(from: u32, to: u32) -> Vec<ScVal> {
+    vec![symbol("transfer"), address(&account(from)), address(&account(to)), string("native")]
+}
+
+pub fn encode(value: &ScVal) -> String {
+    value.to_xdr_base64(Limits::none()).unwrap()
+}

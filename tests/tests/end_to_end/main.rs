@@ -1,0 +1,32 @@
+//! Bellhook through its HTTP API, with every function running.
+
+mod archive;
+mod breaker;
+mod discord;
+mod filters;
+mod listener;
+mod messages;
+mod peers;
+mod poller;
+mod publishing;
+mod replay;
+mod scheduling;
+mod sources;
+mod streams;
+mod subscriptions;
+mod users;
+mod webhooks;
+
+mod prelude {
+    pub use std::time::Duration;
+
+    pub use axum::http::StatusCode;
+    pub use bellhook_model::time::{DAY, HOUR, MINUTE};
+    pub use bellhook_tests::discord::FakeDiscord;
+    pub use bellhook_tests::faults::Moment;
+    pub use bellhook_tests::rpc::{FakeRpc, Fault};
+    pub use bellhook_tests::*;
+    pub use futures_util::future::join_all;
+
+    pub const SECOND: Duration = Duration::from_secs(1);
+}

@@ -1,0 +1,172 @@
+use bellhook_tests::xdr::{self, XLM};
+
+use crate::prelude::*;
+
+pub struct Watching {
+    pub app: App,
+    pub rpc: FakeRpc,
+    pub path: String,
+}
+
+impl Watching {
+    /// The XLM contract, from ledger 101.
+    pub async fn start(fields: Value) -> Self {
+        let app = App::start().await;
+        let rpc = FakeRpc::with_clock(app.clock.clone()).await;
+        let source = app
+            .post("/sources", merged(json!({ "contract": XLM, "rpc_url": rpc.url }), fields))
+            .await;
+        Self { path: format!("/sources/{}", text(&source["source_id"])), app, rpc }
+    }
+
+    pub fn pay(&self, units: i128) {
+        self.rpc.emit(XLM, &xdr::transfer(1, 2), xdr::amount(units));
+    }
+
+    /// Waits until the source has caught up, and returns the log's contract events.
+    pub async fn events(&self) -> Value {
+        let latest = self.rpc.chain().latest;
+        self.app
+            .fast_forward(Duration::from_millis(200), "the source", async || {
+                (self.app.get(&self.path).await["complete_through_ledger"] == latest).then_some(())
+            })
+            .await;
+        self.app.get("/events?event_type=stellar.*&limit=1000").await["events"].take()
+    }
+
+    pub async fn values(&self) -> Value {
+        each(&each(&self.events().await, "data"), "value")
+    }
+}
+
+#[tokio::test]
+async fn a_source_starts_at_the_tip_and_its_events_have_the_documented_shape() {
+    let (app, rpc, receiver) =
+        (App::start().await, FakeRpc::start().await, Receiver::start().await);
+    rpc.emit(XLM, &xdr::transfer(1, 2), xdr::amount(1));
+    app.webhook(&receiver, json!({ "event_types": ["stellar.transfer"], "entity_ids": [format!(" {} ", XLM.to_lowercase())] })).await;
+    let reply = app.send("POST", "/sources", json!({ "contract": format!(" {}\n", XLM.to_lowercase()), "network": "testnet", "rpc_url": rpc.url })).await;
+    assert_eq!((reply.status, &reply.body["complete_through_ledger"]), (201, &json!(101)));
+
+    let topics: Vec<_> = xdr::transfer(1, 2).iter().map(xdr::encode).collect();
+    let value = xdr::encode(&xdr::with_memo(3_000_000_000, xdr::string("invoice 42")));
+    rpc.chain().add_raw(json!({ "contractId": XLM, "topic": topics, "value": value, "ledgerClosedAt": "2026-07-21T18:01:10Z" }));
+    rpc.chain().close(1);
+    insta::assert_json_snapshot!(receiver.wait_for(1).await[0].body);
+}
+
+#[tokio::test]
+async fn a_source_that_could_not_work_is_refused() {
+    let (app, rpc, not_an_rpc) =
+        (App::start().await, FakeRpc::start().await, Receiver::start().await);
+    let cases = [
+        (json!({ "contract": "CDLZ" }), 400, "contract: must be a contract address"),
+        (json!({ "contract": XLM.replace("YSC", "YSD") }), 400, "checksum"),
+        (json!({ "contract": xdr::account(1) }), 400, "account"),
+        (json!({ "rpc_url": null }), 400, "give `network`"),
+        (json!({ "rpc_url": null, "network": "mainnet" }), 400, "rpc_url: is required"),
+        (json!({ "network": "mainnet" }), 400, "is on testnet, not mainnet"),
+        (json!({ "rpc_url": "https://192.168.0.1" }), 400, "private"),
+        (json!({ "rpc_url": not_an_rpc.url }), 422, "not Stellar RPC's"),
+        (json!({ "events": [] }), 400, "events"),
+        (json!({ "start_ledger": 102 }), 400, "start_ledger: must be between 1 and 101"),
+    ];
+    for (fields, status, words) in cases {
+        app.send(
+            "POST",
+            "/sources",
+            merged(json!({ "contract": XLM, "rpc_url": rpc.url }), fields),
+        )
+        .await
+        .is_error(status, words);
+    }
+    assert_eq!(app.get("/sources").await["sources"], json!([]));
+}
+
+#[tokio::test]
+async fn an_allow_list_keeps_its_names_and_the_others_are_counted() {
+    let watching = Watching::start(json!({ "events": ["mint"] })).await;
+    watching.pay(1);
+    watching.rpc.emit(XLM, &[xdr::symbol("mint")], xdr::amount(2));
+    assert_eq!(watching.values().await, json!(["2"]));
+    assert_eq!(
+        watching.app.get(&watching.path).await["event_names_seen"],
+        json!({ "mint": 1, "transfer": 1 })
+    );
+
+    watching.app.patch(&watching.path, json!({ "events": null })).await;
+    a_moment().await;
+    watching.pay(3);
+    assert_eq!(watching.values().await, json!(["2", "3"]));
+}
+
+#[tokio::test]
+async fn a_fallback_takes_over_and_a_new_rpc_keeps_the_place() {
+    let watching = Watching::start(json!({})).await;
+    let (app, other) = (&watching.app, FakeRpc::with_clock(watching.app.clock.clone()).await);
+    other.chain().passphrase = xdr::MAINNET.into();
+    app.send("PATCH", &watching.path, json!({ "rpc_url": other.url }))
+        .await
+        .is_error(400, "is on mainnet, not testnet");
+    other.chain().passphrase = xdr::TESTNET.into();
+    let shown = app
+        .patch(
+            &watching.path,
+            json!({ "fallback_rpc_urls": [format!("{}/v1/secret-key", other.url)] }),
+        )
+        .await;
+    assert_eq!(shown["fallback_rpc_urls"], json!([format!("{}/…", other.url)]));
+
+    watching.rpc.chain().is_down = true;
+    other.emit(XLM, &xdr::transfer(1, 2), xdr::amount(1));
+    app.until(&watching.path, "/complete_through_ledger", 101).await;
+    let checks = app.post(&format!("{}/check", watching.path), "").await;
+    assert_eq!(each(&checks["rpcs"], "latest_ledger"), json!([null, 101]));
+
+    other.emit(XLM, &xdr::transfer(1, 2), xdr::amount(2));
+    app.patch(&watching.path, json!({ "rpc_url": other.url, "fallback_rpc_urls": [] })).await;
+    assert_eq!(Watching { rpc: other, ..watching }.values().await, json!(["1", "2"]));
+}
+
+#[tokio::test]
+async fn a_backfill_reads_its_range_and_repeats_nothing() {
+    let (app, rpc) = (App::start().await, FakeRpc::start().await);
+    (101..=106).for_each(|ledger| rpc.emit(XLM, &xdr::transfer(1, 2), xdr::amount(ledger)));
+    let source = app
+        .post("/sources", json!({ "contract": XLM, "rpc_url": rpc.url, "start_ledger": 104 }))
+        .await;
+    let watching = Watching { path: format!("/sources/{}", text(&source["source_id"])), app, rpc };
+    assert_eq!(watching.values().await, json!(["104", "105", "106"]));
+
+    watching
+        .app
+        .post(
+            &format!("{}/backfill", watching.path),
+            json!({ "start_ledger": 102, "end_ledger": 104 }),
+        )
+        .await;
+    watching.app.until(&watching.path, "/backfill/done", true).await;
+    watching.app.until("/statistics", "/total/duplicates_skipped", 1).await;
+    assert_eq!(watching.values().await, json!(["104", "105", "106", "102", "103"]));
+}
+
+#[tokio::test]
+async fn a_source_is_complete_only_as_far_as_the_log_and_a_deleted_one_is_left_alone() {
+    let watching = Watching::start(json!({})).await;
+    let app = &watching.app;
+    app.faults.fail("write marker/", Moment::Before, u32::MAX);
+    watching.pay(1);
+    assert_eq!(
+        app.until(&watching.path, "/events_queued", 1).await["complete_through_ledger"],
+        100
+    );
+    app.faults.mend();
+    assert_eq!(watching.values().await, json!(["1"]));
+
+    app.send("DELETE", &watching.path, "").await.ok();
+    a_moment().await;
+    let calls = watching.rpc.chain().count("getEvents");
+    a_moment().await;
+    assert_eq!(watching.rpc.chain().count("getEvents"), calls);
+    app.send("GET", &watching.path, "").await.is_error(404, "source");
+}

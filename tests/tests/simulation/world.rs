@@ -1,0 +1,245 @@
+//! The functions, what they run on, and the receivers.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use axum::Router;
+use bellhook_delivery::{Attempt, Channel, Content, Courier, Destination, Parcel, Verdict};
+use bellhook_model::subscription::Method;
+use bellhook_model::time::MINUTE;
+use bellhook_model::{Secret, Settings, Timestamp, chance};
+use bellhook_outbound::Outbound;
+use bellhook_store::ports::{Budget, Clock, Consumer, QueueName};
+use bellhook_store::{Error, Result, Store, Vault};
+use bellhook_tests::ADMIN_KEY;
+use bellhook_tests::faults::{Faulty, Moment, Saboteur};
+use bellhook_tests::memory::MemoryTable;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::task::spawn_local;
+use tokio::time::{Instant, sleep};
+
+use crate::queue::FakeSqs;
+
+const COPIES: usize = 3;
+
+pub struct VirtualClock(Instant);
+
+#[async_trait]
+impl Clock for VirtualClock {
+    fn now(&self) -> Timestamp {
+        Timestamp::from_seconds(1_900_000_000) + self.0.elapsed()
+    }
+
+    async fn sleep_until(&self, time: Timestamp) {
+        sleep(time.since(self.now())).await;
+    }
+}
+
+pub struct Sent {
+    pub address: String,
+    /// Of the event, or of the notification.
+    pub id: String,
+    pub delivery_id: String,
+    pub at: Timestamp,
+    pub was_accepted: bool,
+}
+
+pub struct World {
+    pub table: Arc<MemoryTable>,
+    pub queue: Arc<FakeSqs>,
+    pub clock: Arc<VirtualClock>,
+    pub sent: Mutex<Vec<Sent>>,
+    /// In how many of a thousand calls to a port something goes wrong.
+    pub trouble: AtomicU32,
+    pub receivers_are_well: AtomicBool,
+    settings: Settings,
+}
+
+/// One running copy of a function.
+pub struct Process {
+    world: Arc<World>,
+    crashed: Notify,
+}
+
+#[async_trait]
+impl Saboteur for Process {
+    async fn strike(&self, _call: &str, _moment: Moment) -> Result<()> {
+        if chance::between(0..1_000) >= self.world.trouble.load(Relaxed) {
+            tokio::task::yield_now().await;
+            return Ok(());
+        }
+        match chance::between(0..4) {
+            0 => return Err(Error::unavailable("simulated")),
+            1 => {
+                self.crashed.notify_waiters();
+                std::future::pending::<()>().await;
+            }
+            _ => sleep(Duration::from_millis(chance::between(1..3_000))).await,
+        }
+        Ok(())
+    }
+}
+
+impl Process {
+    /// `None` if the process crashes first.
+    pub async fn survive<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            () = self.crashed.notified() => None,
+            result = work => Some(result),
+        }
+    }
+}
+
+struct Receivers(Arc<World>);
+
+#[async_trait]
+impl Channel for Receivers {
+    async fn send(&self, to: &Destination, parcels: &[Parcel<'_>], at: Timestamp) -> Attempt {
+        let verdict = match if self.0.receivers_are_well.load(Relaxed) {
+            9
+        } else {
+            chance::between(0..10)
+        } {
+            0..4 => Verdict::retry("simulated"),
+            4 => Verdict::Wait(Duration::from_secs(chance::between(1..20))),
+            _ => Verdict::Accepted,
+        };
+        let id = match parcels[0].content {
+            Content::Event(logged) => logged.event.id().into(),
+            Content::Scheduled(scheduled) => scheduled.id.to_string(),
+        };
+        let (address, delivery_id) = (to.address.expose().into(), parcels[0].id.to_string());
+        self.0.sent.lock().push(Sent {
+            address,
+            id,
+            delivery_id,
+            at,
+            was_accepted: verdict == Verdict::Accepted,
+        });
+        sleep(Duration::from_millis(chance::between(0..2_000))).await;
+        verdict.into()
+    }
+}
+
+impl World {
+    pub fn start() -> Arc<Self> {
+        let clock = Arc::new(VirtualClock(Instant::now()));
+        let settings = Settings::read(|name| {
+            [("BELLHOOK_ADMIN_KEY", ADMIN_KEY), ("ARCHIVE_AFTER_MS", "60000")]
+                .iter()
+                .find(|(known, _)| *known == name)
+                .map(|(_, value)| (*value).into())
+        });
+        let world = Arc::new(Self {
+            table: Arc::new(MemoryTable::new(clock.clone())),
+            queue: Arc::default(),
+            clock,
+            sent: Mutex::default(),
+            trouble: AtomicU32::new(0),
+            receivers_are_well: AtomicBool::new(false),
+            settings: settings.unwrap(),
+        });
+        for _ in 0..COPIES {
+            spawn_local(world.clone().consume(QueueName::Events, |_, store| {
+                Box::new(bellhook_fanout::Fanout::new(store))
+            }));
+            spawn_local(world.clone().consume(QueueName::Webhook, |world, store| {
+                Box::new(Courier::new(store).with(Method::Webhook, Receivers(world)))
+            }));
+            spawn_local(
+                world.clone().consume(QueueName::Replay, |_, store| {
+                    Box::new(bellhook_replay::Chores(store))
+                }),
+            );
+            spawn_local(world.clone().consume(QueueName::DeadLetters, |_, store| {
+                Box::new(bellhook_dead_letter::DeadLetters(store))
+            }));
+            spawn_local(world.clone().run_timers());
+        }
+        world
+    }
+
+    pub fn process(self: &Arc<Self>) -> (Arc<Process>, Store) {
+        let process = Arc::new(Process { world: self.clone(), crashed: Notify::new() });
+        let ports = Arc::new(Faulty {
+            table: self.table.clone(),
+            queue: self.queue.clone(),
+            saboteur: process.clone(),
+        });
+        (
+            process,
+            Store::new(
+                ports.clone(),
+                ports,
+                self.clock.clone(),
+                Vault::new(&Secret::new("simulated")),
+                self.settings.clone(),
+            ),
+        )
+    }
+
+    pub fn api(self: &Arc<Self>) -> (Arc<Process>, Router) {
+        let (process, store) = self.process();
+        let streams = bellhook_stream::router(store.clone(), bellhook_stream::Host::Lambda);
+        (
+            process,
+            bellhook_api::router(
+                Outbound::new(&self.settings),
+                store,
+                bellhook_api::Host::Resident { streams },
+            ),
+        )
+    }
+
+    async fn consume(
+        self: Arc<Self>,
+        queue: QueueName,
+        build: fn(Arc<Self>, Store) -> Box<dyn Consumer>,
+    ) {
+        loop {
+            let (process, store) = self.process();
+            let consumer = build(self.clone(), store);
+            loop {
+                let batch = self.queue.receive(queue).await;
+                let mut done: Vec<_> = batch.iter().map(|message| message.id.clone()).collect();
+                let Some(failed) =
+                    process.survive(consumer.consume(batch, Budget::of(Budget::FOR_BATCH))).await
+                else {
+                    break;
+                };
+                done.retain(|id| !failed.contains(id));
+                // The deletion may be lost too.
+                if chance::between(0..1_000) >= self.trouble.load(Relaxed) {
+                    self.queue.delete(&done);
+                }
+            }
+        }
+    }
+
+    async fn run_timers(self: Arc<Self>) {
+        loop {
+            sleep(MINUTE.mul_f64(chance::between(0.0..4.0))).await;
+            let ((process, store), budget) = (self.process(), Budget::of(MINUTE));
+            process
+                .survive(async {
+                    (
+                        bellhook_scheduler::run(&store, &budget).await,
+                        bellhook_archive::run(&store, &budget).await,
+                    )
+                })
+                .await;
+        }
+    }
+
+    pub fn digest(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        self.table.history.lock().iter().for_each(|(key, _)| key.hash(&mut hasher));
+        self.sent.lock().iter().for_each(|sent| (&sent.delivery_id, sent.at).hash(&mut hasher));
+        hasher.finish()
+    }
+}
