@@ -1,0 +1,21 @@
+"""Starts LocalStack on loopback only, with no downloads, and with dynoxide as its DynamoDB."""
+
+import functools
+from typing import NoReturn
+
+from localstack.packages.api import PackageInstaller
+from localstack.runtime import main
+from localstack.runtime.server.twisted import endpoints
+from localstack.services.dynamodb.server import DynamodbServer
+
+
+def refuse_download(*_: object, **__: object) -> NoReturn:
+    raise RuntimeError("the rig lets LocalStack download nothing")
+
+
+# It binds every interface, whatever GATEWAY_LISTEN says.
+endpoints.TCP4ServerEndpoint = functools.partial(endpoints.TCP4ServerEndpoint, interface="127.0.0.1")
+PackageInstaller.install = refuse_download
+DynamodbServer.start_dynamodb = lambda _: True
+DynamodbServer.stop_dynamodb = DynamodbServer.check_dynamodb = lambda *_, **__: None
+main.main()

@@ -1,0 +1,797 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: Bellhook, which delivers contract and application events as webhooks, streams and messages
+
+Parameters:
+  AlarmEmail:
+    Type: String
+    Default: ""
+    Description: Where alarms go. Blank sends them nowhere.
+  Architecture:
+    Type: String
+    Default: x86_64
+    AllowedValues: [x86_64, arm64]
+  QueueConcurrency:
+    Type: Number
+    Default: 2
+    MinValue: 2
+    MaxValue: 1000
+    Description: How many copies of each queue's function may run. Keep it at 2 while the account's quota is 10.
+  StreamSlots:
+    Type: Number
+    Default: 2
+    MinValue: 1
+    Description: How many streams may be open at once. Each holds a function.
+  RequestsPerSecond:
+    Type: Number
+    Default: 100
+    MinValue: 1
+    Description: Above this, the HTTP API answers 429.
+  LogRetentionDays:
+    Type: Number
+    Default: 14
+    AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 180, 365]
+  EventRetentionDays:
+    Type: Number
+    Default: 7
+    MinValue: 1
+  MaxSubscriptionsPerUser:
+    Type: Number
+    Default: 50
+    MinValue: 1
+  ArchiveAfterMs:
+    Type: Number
+    Default: 604800000
+  ArchiveDeleteAfterMs:
+    Type: Number
+    Default: 7776000000
+    Description: 0 is never.
+  CorsOrigins:
+    Type: String
+    Default: ""
+    Description: Origins whose pages may call the API, with commas between.
+  EmailFrom:
+    Type: String
+    Default: ""
+    Description: Turns email on. Without a mail server, it has to be an identity that SES has verified.
+  SmtpUrlSecretArn:
+    Type: String
+    Default: ""
+    Description: A Secrets Manager secret whose text is like smtps://user:password@host. Blank uses SES.
+  SmsEnabled:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+  SqsQueueArns:
+    Type: String
+    Default: ""
+    Description: Queues in this region that users may deliver to, with commas and no spaces between.
+  EventBusArns:
+    Type: String
+    Default: ""
+    Description: Buses in this region that users may deliver to, with commas and no spaces between.
+  LocalPeerId:
+    Type: String
+    Default: ""
+    Description: Only for peer sync.
+  LocalPeerUrl:
+    Type: String
+    Default: ""
+    Description: Only for peer sync.
+
+Conditions:
+  HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
+  UsesSes: !And [!Not [!Equals [!Ref EmailFrom, ""]], !Equals [!Ref SmtpUrlSecretArn, ""]]
+  UsesSmtp: !Not [!Equals [!Ref SmtpUrlSecretArn, ""]]
+  UsesSms: !Equals [!Ref SmsEnabled, "true"]
+  UsesSqs: !Not [!Equals [!Ref SqsQueueArns, ""]]
+  UsesEventBridge: !Not [!Equals [!Ref EventBusArns, ""]]
+
+Globals:
+  Function:
+    CodeUri: .
+    Handler: bootstrap
+    Runtime: provided.al2023
+    Architectures: [!Ref Architecture]
+    MemorySize: 128
+    # A retry is a function sending to its own queue. Attempts and age are capped in code.
+    RecursiveLoop: Allow
+    LoggingConfig: {LogGroup: !Ref Logs}
+    Environment:
+      Variables:
+        BELLHOOK_ENV: production
+        BELLHOOK_LOG: info,trail=debug
+        BELLHOOK_TABLE: !Ref Table
+        BELLHOOK_QUEUE_URL_PREFIX: !Sub https://sqs.${AWS::Region}.${AWS::URLSuffix}/${AWS::AccountId}/${AWS::StackName}-
+        BELLHOOK_ADMIN_KEY_SECRET: !Ref AdminKey
+        BELLHOOK_ENCRYPTION_KEY_SECRET: !Ref EncryptionKey
+        BELLHOOK_EVENT_RETENTION_DAYS: !Ref EventRetentionDays
+        BELLHOOK_MAX_SUBSCRIPTIONS_PER_USER: !Ref MaxSubscriptionsPerUser
+        BELLHOOK_ARCHIVE_AFTER_MS: !Ref ArchiveAfterMs
+        BELLHOOK_ARCHIVE_DELETE_AFTER_MS: !Ref ArchiveDeleteAfterMs
+        BELLHOOK_CORS_ORIGINS: !Ref CorsOrigins
+        BELLHOOK_EMAIL_FROM: !Ref EmailFrom
+        BELLHOOK_SMS_ENABLED: !Ref SmsEnabled
+        BELLHOOK_SQS_QUEUES: !Ref SqsQueueArns
+        BELLHOOK_EVENT_BUSES: !Ref EventBusArns
+        BELLHOOK_LOCAL_PEER_ID: !Ref LocalPeerId
+        BELLHOOK_LOCAL_PEER_URL: !Ref LocalPeerUrl
+
+Resources:
+  # What is stored. The table is of no use without its key, so both outlive the stack.
+
+  Table:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions: [{AttributeName: pk, AttributeType: S}, {AttributeName: sk, AttributeType: S}]
+      KeySchema: [{AttributeName: pk, KeyType: HASH}, {AttributeName: sk, KeyType: RANGE}]
+      TimeToLiveSpecification: {AttributeName: expires, Enabled: true}
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+
+  EncryptionKey:
+    Type: AWS::SecretsManager::Secret
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Description: Encrypts the secrets in Bellhook's table. Never change or rotate it.
+      GenerateSecretString: {PasswordLength: 48, ExcludePunctuation: true}
+
+  AdminKey:
+    Type: AWS::SecretsManager::Secret
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      Description: The Bellhook key that may do everything.
+      GenerateSecretString: {PasswordLength: 48, ExcludePunctuation: true}
+
+  # One group for all the functions, so that one query follows an event.
+  Logs:
+    Type: AWS::Logs::LogGroup
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+
+  WriteLogs:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: ["logs:CreateLogStream", "logs:PutLogEvents"], Resource: !GetAtt Logs.Arn}]
+
+  # Queues. Each is hidden for six times its function's timeout.
+
+  EventsQueue:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Retain
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-events.fifo
+      FifoQueue: true
+      DeduplicationScope: messageGroup
+      FifoThroughputLimit: perMessageGroupId
+      MessageRetentionPeriod: 1209600
+      VisibilityTimeout: 120
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadEventsQueue.Arn, maxReceiveCount: 10}
+
+  WebhookQueue:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Retain
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-webhook
+      MessageRetentionPeriod: 1209600
+      VisibilityTimeout: 270
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLettersQueue.Arn, maxReceiveCount: 10}
+
+  DiscordQueue:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Retain
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-discord
+      MessageRetentionPeriod: 1209600
+      VisibilityTimeout: 270
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLettersQueue.Arn, maxReceiveCount: 10}
+
+  MessageQueue:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Retain
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-message
+      MessageRetentionPeriod: 1209600
+      VisibilityTimeout: 270
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLettersQueue.Arn, maxReceiveCount: 10}
+
+  ReplayQueue:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Retain
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-replay
+      MessageRetentionPeriod: 1209600
+      VisibilityTimeout: 180
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLettersQueue.Arn, maxReceiveCount: 10}
+
+  DeadLettersQueue:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Retain
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-dead-letters
+      MessageRetentionPeriod: 1209600
+      VisibilityTimeout: 120
+
+  # A FIFO queue's dead-letter queue has to be FIFO too.
+  DeadEventsQueue:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Retain
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-dead-letters.fifo
+      FifoQueue: true
+      MessageRetentionPeriod: 1209600
+      VisibilityTimeout: 120
+
+  # Functions. SAM's own role for a queue's function may read every queue, so each has one written out.
+
+  HttpApi:
+    Type: AWS::Serverless::HttpApi
+    Properties:
+      DefaultRouteSettings: {ThrottlingRateLimit: !Ref RequestsPerSecond, ThrottlingBurstLimit: !Ref RequestsPerSecond}
+
+  ApiFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: bellhook-api}}
+    Properties:
+      Role: !GetAtt ApiRole.Arn
+      Timeout: 29
+      Environment:
+        Variables:
+          BELLHOOK_STREAM_URL: !GetAtt StreamFunctionUrl.FunctionUrl
+      Events:
+        Http: {Type: HttpApi, Properties: {ApiId: !Ref HttpApi, TimeoutInMillis: 30000}}
+
+  ApiRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument: {Version: "2012-10-17", Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]}
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:Query", "dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:UpdateItem", "dynamodb:BatchWriteItem"]
+                Resource: [!GetAtt Table.Arn]
+              - Effect: Allow
+                Action: ["sqs:SendMessage"]
+                Resource: [!GetAtt EventsQueue.Arn, !GetAtt WebhookQueue.Arn, !GetAtt DiscordQueue.Arn, !GetAtt MessageQueue.Arn, !GetAtt ReplayQueue.Arn]
+              - Effect: Allow
+                Action: ["secretsmanager:GetSecretValue"]
+                Resource: [!Ref AdminKey, !Ref EncryptionKey]
+              - Effect: Allow
+                Action: ["sqs:GetQueueAttributes"]
+                Resource: [!GetAtt EventsQueue.Arn, !GetAtt WebhookQueue.Arn, !GetAtt DiscordQueue.Arn, !GetAtt MessageQueue.Arn, !GetAtt ReplayQueue.Arn, !GetAtt DeadLettersQueue.Arn]
+
+  StreamFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: bellhook-stream}}
+    Properties:
+      Role: !GetAtt StreamRole.Arn
+      Timeout: 70
+      Environment:
+        Variables:
+          BELLHOOK_STREAM_SLOTS: !Ref StreamSlots
+      # The function checks a key or a token itself.
+      FunctionUrlConfig: {AuthType: NONE, InvokeMode: RESPONSE_STREAM}
+
+  StreamRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument: {Version: "2012-10-17", Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]}
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:Query", "dynamodb:PutItem", "dynamodb:DeleteItem"]
+                Resource: [!GetAtt Table.Arn]
+              - Effect: Allow
+                Action: ["secretsmanager:GetSecretValue"]
+                Resource: [!Ref AdminKey, !Ref EncryptionKey]
+
+  IngestFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: bellhook-ingest}}
+    Properties:
+      Role: !GetAtt IngestRole.Arn
+      Timeout: 20
+      EventInvokeConfig:
+        DestinationConfig:
+          OnFailure: {Type: SQS, Destination: !GetAtt DeadLettersQueue.Arn}
+
+  IngestRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument: {Version: "2012-10-17", Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]}
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["sqs:SendMessage"]
+                Resource: [!GetAtt EventsQueue.Arn, !GetAtt DeadLettersQueue.Arn]
+
+  PollerFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: bellhook-poller}}
+    Properties:
+      Role: !GetAtt PollerRole.Arn
+      Timeout: 150
+      Events:
+        Timer: {Type: Schedule, Properties: {Schedule: rate(1 minute)}}
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
+
+  PollerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument: {Version: "2012-10-17", Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]}
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:Query", "dynamodb:PutItem", "dynamodb:BatchWriteItem"]
+                Resource: [!GetAtt Table.Arn]
+              - Effect: Allow
+                Action: ["sqs:SendMessage"]
+                Resource: [!GetAtt EventsQueue.Arn]
+              - Effect: Allow
+                Action: ["secretsmanager:GetSecretValue"]
+                Resource: [!Ref EncryptionKey]
+
+  FanoutFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: bellhook-fanout}}
+    Properties:
+      Role: !GetAtt FanoutRole.Arn
+      Timeout: 20
+      Events:
+        Queue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt EventsQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !Ref QueueConcurrency}
+
+  FanoutRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument: {Version: "2012-10-17", Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]}
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:Query", "dynamodb:PutItem", "dynamodb:UpdateItem", "dynamodb:BatchWriteItem"]
+                Resource: [!GetAtt Table.Arn]
+              - Effect: Allow
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
+                Resource: [!GetAtt EventsQueue.Arn]
+              - Effect: Allow
+                Action: ["sqs:SendMessage"]
+                Resource: [!GetAtt WebhookQueue.Arn, !GetAtt DiscordQueue.Arn, !GetAtt MessageQueue.Arn]
+
+  WebhookFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: bellhook-webhook}}
+    Properties:
+      Role: !GetAtt WebhookRole.Arn
+      Timeout: 45
+      Events:
+        Queue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt WebhookQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !Ref QueueConcurrency}
+
+  WebhookRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument: {Version: "2012-10-17", Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]}
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:UpdateItem", "dynamodb:BatchWriteItem"]
+                Resource: [!GetAtt Table.Arn]
+              - Effect: Allow
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
+                Resource: [!GetAtt WebhookQueue.Arn]
+              - Effect: Allow
+                Action: ["sqs:SendMessage"]
+                Resource: [!GetAtt EventsQueue.Arn, !GetAtt WebhookQueue.Arn, !GetAtt DiscordQueue.Arn, !GetAtt MessageQueue.Arn, !GetAtt ReplayQueue.Arn]
+              - Effect: Allow
+                Action: ["secretsmanager:GetSecretValue"]
+                Resource: [!Ref EncryptionKey]
+
+  DiscordFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: bellhook-discord}}
+    Properties:
+      Role: !GetAtt DiscordRole.Arn
+      Timeout: 45
+      Events:
+        Queue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt DiscordQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !Ref QueueConcurrency}
+
+  DiscordRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument: {Version: "2012-10-17", Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]}
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:UpdateItem", "dynamodb:BatchWriteItem"]
+                Resource: [!GetAtt Table.Arn]
+              - Effect: Allow
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
+                Resource: [!GetAtt DiscordQueue.Arn]
+              - Effect: Allow
+                Action: ["sqs:SendMessage"]
+                Resource: [!GetAtt EventsQueue.Arn, !GetAtt WebhookQueue.Arn, !GetAtt DiscordQueue.Arn, !GetAtt MessageQueue.Arn, !GetAtt ReplayQueue.Arn]
+              - Effect: Allow
+                Action: ["secretsmanager:GetSecretValue"]
+                Resource: [!Ref EncryptionKey]
+
+  MessageFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: bellhook-message}}
+    Properties:
+      Role: !GetAtt MessageRole.Arn
+      Timeout: 45
+      Environment:
+        Variables:
+          BELLHOOK_SMTP_URL: !If [UsesSmtp, !Sub "{{resolve:secretsmanager:${SmtpUrlSecretArn}}}", ""]
+      Events:
+        Queue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt MessageQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !Ref QueueConcurrency}
+
+  MessageRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument: {Version: "2012-10-17", Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]}
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:UpdateItem", "dynamodb:BatchWriteItem"]
+                Resource: [!GetAtt Table.Arn]
+              - Effect: Allow
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
+                Resource: [!GetAtt MessageQueue.Arn]
+              - Effect: Allow
+                Action: ["sqs:SendMessage"]
+                Resource: [!GetAtt EventsQueue.Arn, !GetAtt WebhookQueue.Arn, !GetAtt DiscordQueue.Arn, !GetAtt MessageQueue.Arn, !GetAtt ReplayQueue.Arn]
+              - Effect: Allow
+                Action: ["secretsmanager:GetSecretValue"]
+                Resource: [!Ref EncryptionKey]
+              - !If
+                - UsesSes
+                - Effect: Allow
+                  Action: ["ses:SendEmail", "ses:SendRawEmail"]
+                  Resource:
+                    - !Sub arn:${AWS::Partition}:ses:${AWS::Region}:${AWS::AccountId}:identity/*
+                    - !Sub arn:${AWS::Partition}:ses:${AWS::Region}:${AWS::AccountId}:configuration-set/*
+                - !Ref AWS::NoValue
+              # A phone number has no ARN, so this allows everything that is not a topic.
+              - !If
+                - UsesSms
+                - {Effect: Allow, Action: ["sns:Publish"], NotResource: [!Sub "arn:${AWS::Partition}:sns:*:*:*"]}
+                - !Ref AWS::NoValue
+              - !If
+                - UsesSqs
+                - {Effect: Allow, Action: ["sqs:SendMessage"], Resource: !Split [",", !Ref SqsQueueArns]}
+                - !Ref AWS::NoValue
+              - !If
+                - UsesEventBridge
+                - {Effect: Allow, Action: ["events:PutEvents"], Resource: !Split [",", !Ref EventBusArns]}
+                - !Ref AWS::NoValue
+
+  ReplayFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: bellhook-replay}}
+    Properties:
+      Role: !GetAtt ReplayRole.Arn
+      Timeout: 30
+      Events:
+        Queue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt ReplayQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: 2}
+
+  ReplayRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument: {Version: "2012-10-17", Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]}
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:Query", "dynamodb:PutItem", "dynamodb:DeleteItem"]
+                Resource: [!GetAtt Table.Arn]
+              - Effect: Allow
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
+                Resource: [!GetAtt ReplayQueue.Arn]
+              - Effect: Allow
+                Action: ["sqs:SendMessage"]
+                Resource: [!GetAtt EventsQueue.Arn, !GetAtt WebhookQueue.Arn, !GetAtt DiscordQueue.Arn, !GetAtt MessageQueue.Arn, !GetAtt ReplayQueue.Arn]
+
+  DeadLetterFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: bellhook-dead-letter}}
+    Properties:
+      Role: !GetAtt DeadLetterRole.Arn
+      Timeout: 20
+      Events:
+        Queue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt DeadLettersQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: 2}
+        FifoQueue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt DeadEventsQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: 2}
+
+  DeadLetterRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument: {Version: "2012-10-17", Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]}
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["dynamodb:BatchWriteItem"]
+                Resource: [!GetAtt Table.Arn]
+              - Effect: Allow
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
+                Resource: [!GetAtt DeadLettersQueue.Arn, !GetAtt DeadEventsQueue.Arn]
+
+  SchedulerFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: bellhook-scheduler}}
+    Properties:
+      Role: !GetAtt SchedulerRole.Arn
+      Timeout: 70
+      Events:
+        Timer: {Type: Schedule, Properties: {Schedule: rate(1 minute)}}
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
+
+  SchedulerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument: {Version: "2012-10-17", Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]}
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:Query", "dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:UpdateItem", "dynamodb:BatchWriteItem"]
+                Resource: [!GetAtt Table.Arn]
+              - Effect: Allow
+                Action: ["sqs:SendMessage"]
+                Resource: [!GetAtt WebhookQueue.Arn, !GetAtt DiscordQueue.Arn, !GetAtt MessageQueue.Arn]
+
+  ArchiveFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: bellhook-archive}}
+    Properties:
+      Role: !GetAtt ArchiveRole.Arn
+      Timeout: 900
+      Events:
+        Timer: {Type: Schedule, Properties: {Schedule: rate(6 hours)}}
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
+
+  ArchiveRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument: {Version: "2012-10-17", Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]}
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:Query", "dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:UpdateItem"]
+                Resource: [!GetAtt Table.Arn]
+
+  PurgeFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: bellhook-purge}}
+    Properties:
+      Role: !GetAtt PurgeRole.Arn
+      Timeout: 900
+      Events:
+        Timer: {Type: Schedule, Properties: {Schedule: rate(6 hours)}}
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
+
+  PurgeRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument: {Version: "2012-10-17", Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]}
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:Query", "dynamodb:DeleteItem", "dynamodb:UpdateItem"]
+                Resource: [!GetAtt Table.Arn]
+
+  # Alarms
+
+  AlarmTopic:
+    Type: AWS::SNS::Topic
+    Condition: HasAlarmEmail
+    Properties:
+      Subscription: [{Protocol: email, Endpoint: !Ref AlarmEmail}]
+
+  DeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A message kept failing. Read the logs for why, then send it again from the dashboard.
+      Namespace: Bellhook
+      MetricName: dead_letters
+      Dimensions: [{Name: table, Value: !Ref Table}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], []]
+
+  PollerLagAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A contract has been five minutes behind for ten. Its source says why.
+      Namespace: Bellhook
+      MetricName: poller_lag_seconds
+      Dimensions: [{Name: table, Value: !Ref Table}]
+      Statistic: Minimum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 300
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], []]
+
+  EventsAgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Accepted events are not reaching the log.
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions: [{Name: QueueName, Value: !GetAtt EventsQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 300
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], []]
+
+  WebhookAgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Deliveries are waiting longer than any delay that was asked for.
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions: [{Name: QueueName, Value: !GetAtt WebhookQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 1800
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], []]
+
+  DiscordAgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Deliveries are waiting longer than any delay that was asked for.
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions: [{Name: QueueName, Value: !GetAtt DiscordQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 1800
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], []]
+
+  MessageAgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Deliveries are waiting longer than any delay that was asked for.
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions: [{Name: QueueName, Value: !GetAtt MessageQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 1800
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], []]
+
+Outputs:
+  BaseUrl:
+    Description: The API and the dashboard
+    Value: !Sub https://${HttpApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}
+  ReadAdminKey:
+    Description: Prints the admin key
+    Value: !Sub aws secretsmanager get-secret-value --region ${AWS::Region} --secret-id ${AdminKey} --query SecretString --output text
+  IngestFunctionArn:
+    Description: The target for EventBridge rules and direct invocations
+    Value: !GetAtt IngestFunction.Arn
+  LogGroup:
+    Description: Every function's log
+    Value: !Ref Logs
