@@ -174,7 +174,7 @@ Resources:
       DeduplicationScope: messageGroup
       FifoThroughputLimit: perMessageGroupId
       MessageRetentionPeriod: 1209600
-      VisibilityTimeout: 120
+      VisibilityTimeout: 180
       RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadEventsQueue.Arn, maxReceiveCount: 10}
 
   WebhookQueue:
@@ -367,7 +367,7 @@ Resources:
     Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: bellhook-fanout}}
     Properties:
       Role: !GetAtt FanoutRole.Arn
-      Timeout: 20
+      Timeout: 30
       Events:
         Queue:
           Type: SQS

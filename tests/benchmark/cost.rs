@@ -42,40 +42,81 @@ impl Meter {
         let before = self.0.get("/usage").await;
         work.await;
         let after = self.0.get("/usage").await;
-        let used = |unit: &str| [&after, &before].map(|all: &Value| all["usage"][unit].as_f64().unwrap_or(0.0)).into_iter().reduce(|a, b| a - b).unwrap() / per;
-        let seconds = used("invocations") * ASSUMED_WAIT_SECONDS + used("cpu_microseconds") / 1e6 / CORE_SHARE;
-        let dollars = PRICES.iter().map(|(unit, price)| used(unit) * price / 1e6).sum::<f64>() + seconds * LAMBDA_SECOND;
-        (dollars, PRICES.map(|(unit, _)| format!("{:.2} {}", used(unit), unit.replace('_', " "))).join(", "))
+        let used = |unit: &str| {
+            [&after, &before]
+                .map(|all: &Value| all["usage"][unit].as_f64().unwrap_or(0.0))
+                .into_iter()
+                .reduce(|a, b| a - b)
+                .unwrap()
+                / per
+        };
+        let seconds = used("invocations") * ASSUMED_WAIT_SECONDS
+            + used("cpu_microseconds") / 1e6 / CORE_SHARE;
+        let dollars = PRICES.iter().map(|(unit, price)| used(unit) * price / 1e6).sum::<f64>()
+            + seconds * LAMBDA_SECOND;
+        (
+            dollars,
+            PRICES
+                .map(|(unit, _)| format!("{:.2} {}", used(unit), unit.replace('_', " ")))
+                .join(", "),
+        )
     }
 }
 
 pub async fn run() {
     let variable = |name| std::env::var(name).expect("run this through localstack/up --run");
-    let (admin, meter) = (Api::new(&variable("RIG_URL"), &variable("RIG_KEY")), Meter(Api::new(&variable("RIG_CONTROL"), "")));
+    let (admin, meter) = (
+        Api::new(&variable("RIG_URL"), &variable("RIG_KEY")),
+        Meter(Api::new(&variable("RIG_CONTROL"), "")),
+    );
     sleep(Duration::from_secs(5)).await;
     let (a_minute, units) = meter.of(1.0, sleep(Duration::from_secs(60))).await;
-    report("A month idle", format_args!("${:.2}; each minute {units}", a_minute * MINUTES_A_MONTH + FIXED_MONTHLY), "$5");
+    report(
+        "A month idle",
+        format_args!("${:.2}; each minute {units}", a_minute * MINUTES_A_MONTH + FIXED_MONTHLY),
+        "$5",
+    );
 
-    for (subscribers, is_batched, events, target) in [(1, true, 3_000, "$5"), (10, true, 1_000, "$1"), (1, false, 20, ""), (10, false, 10, "")] {
-        let (api, sink) = (admin.user(&format!("user-{subscribers}-{is_batched}")).await, Sink::start());
+    for (subscribers, is_batched, events, target) in
+        [(1, true, 3_000, "$5"), (10, true, 1_000, "$1"), (1, false, 20, ""), (10, false, 10, "")]
+    {
+        let (api, sink) =
+            (admin.user(&format!("user-{subscribers}-{is_batched}")).await, Sink::start());
         for _ in 0..subscribers {
             api.subscribe(json!({ "event_types": ["measured"], "delivery_method": "webhook", "webhook_url": sink.url })).await;
         }
-        let batch = |n: u64| format!(r#"{{"events":[{}]}}"#, (0..1_000).map(|i| load::event("measured", n * 1_000 + i)).collect::<Vec<_>>().join(","));
-        let (publisher, requests) = if is_batched { (Publisher::new(&api, "/events", batch), events / 1_000) } else { (Publisher::of_events(&api, "measured"), events) };
+        let batch = |n: u64| {
+            format!(
+                r#"{{"events":[{}]}}"#,
+                (0..1_000)
+                    .map(|i| load::event("measured", n * 1_000 + i))
+                    .collect::<Vec<_>>()
+                    .join(",")
+            )
+        };
+        let (publisher, requests) = if is_batched {
+            (Publisher::new(&api, "/events", batch), events / 1_000)
+        } else {
+            (Publisher::of_events(&api, "measured"), events)
+        };
         let deliver = async {
             publisher.trickle(requests, 1).await;
             sink.take(events * subscribers).await;
             sleep(Duration::from_secs(2)).await;
         };
         let (each, units) = meter.of((events * subscribers) as f64, deliver).await;
-        let what = format!("A million deliveries, {subscribers} subscribed, {}", if is_batched { "full batches" } else { "a trickle" });
+        let what = format!(
+            "A million deliveries, {subscribers} subscribed, {}",
+            if is_batched { "full batches" } else { "a trickle" }
+        );
         report(&what, format_args!("${:.2}; each {units}", each * 1e6), target);
     }
 
     let rpc = FakeRpc::start().await;
     for number in 0..100 {
-        admin.post("/sources", json!({ "contract": xdr::contract(number), "rpc_url": rpc.url })).await;
+        admin
+            .post("/sources", json!({ "contract": xdr::contract(number), "rpc_url": rpc.url }))
+            .await;
     }
     let close_ledgers = async |count| {
         for _ in 0..count {
@@ -85,12 +126,30 @@ pub async fn run() {
     };
     close_ledgers(13).await;
     let (a_minute, units) = meter.of(1.0, close_ledgers(12)).await;
-    let monthly = (a_minute + 60.0 * LAMBDA_SECOND) * MINUTES_A_MONTH + FIXED_MONTHLY + METRIC_MONTHLY;
-    report("A month watching 100 quiet contracts", format_args!("${monthly:.2}; each minute {units}"), "$12");
+    let monthly =
+        (a_minute + 60.0 * LAMBDA_SECOND) * MINUTES_A_MONTH + FIXED_MONTHLY + METRIC_MONTHLY;
+    report(
+        "A month watching 100 quiet contracts",
+        format_args!("${monthly:.2}; each minute {units}"),
+        "$12",
+    );
 
     let seen = meter.0.get("/usage").await;
-    let worst = |figures: &Value| figures.as_object().unwrap().iter().map(|(name, figure)| (figure.as_f64().unwrap() as u64, name.clone())).max().unwrap();
-    let ((megabytes, largest), (start, slowest)) = (worst(&seen["memory_mb"]), worst(&seen["start_ms"]));
+    let worst = |figures: &Value| {
+        figures
+            .as_object()
+            .unwrap()
+            .iter()
+            .map(|(name, figure)| (figure.as_f64().unwrap() as u64, name.clone()))
+            .max()
+            .unwrap()
+    };
+    let ((megabytes, largest), (start, slowest)) =
+        (worst(&seen["memory_mb"]), worst(&seen["start_ms"]));
     report("The largest function", format_args!("{megabytes} MB ({largest})"), "128 MB");
-    report("The slowest to reach its first invocation, with its calls to the emulator", format_args!("{start} ms ({slowest})"), "50 ms");
+    report(
+        "The slowest to reach its first invocation, with its calls to the emulator",
+        format_args!("{start} ms ({slowest})"),
+        "50 ms",
+    );
 }

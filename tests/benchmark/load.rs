@@ -18,10 +18,19 @@ static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 /// About a kilobyte of ordinary fields, with the time at which it was made.
 pub fn data(n: u64) -> String {
     static ITEMS: LazyLock<String> = LazyLock::new(|| {
-        let item = |n| format!(r#"{{"sku":"SKU-{n:06}","name":"An ordinary product, number {n}","quantity":{n},"price":"19.99"}}"#);
+        let item = |n| {
+            format!(
+                r#"{{"sku":"SKU-{n:06}","name":"An ordinary product, number {n}","quantity":{n},"price":"19.99"}}"#
+            )
+        };
         (0..10).map(item).collect::<Vec<_>>().join(",")
     });
-    format!(r#"{{"sent":{},"order":{n},"customer":"customer-{}@example.com","paid":true,"items":[{}]}}"#, START.elapsed().as_micros(), n % 977, *ITEMS)
+    format!(
+        r#"{{"sent":{},"order":{n},"customer":"customer-{}@example.com","paid":true,"items":[{}]}}"#,
+        START.elapsed().as_micros(),
+        n % 977,
+        *ITEMS
+    )
 }
 
 pub fn event(event_type: &str, n: u64) -> String {
@@ -29,7 +38,8 @@ pub fn event(event_type: &str, n: u64) -> String {
 }
 
 fn number_after(bytes: &[u8], label: &[u8]) -> Option<u64> {
-    let digits = bytes[find(bytes, label)? + label.len()..].iter().take_while(|byte| byte.is_ascii_digit());
+    let digits =
+        bytes[find(bytes, label)? + label.len()..].iter().take_while(|byte| byte.is_ascii_digit());
     Some(digits.fold(0, |number, digit| number * 10 + u64::from(digit - b'0')))
 }
 
@@ -45,7 +55,12 @@ async fn read_message(socket: &mut TcpStream, buffer: &mut Vec<u8>) -> bool {
         if !socket.read_buf(buffer).await.is_ok_and(|read| read > 0) {
             return false;
         }
-        let is_whole = |head| buffer.len() >= head + 4 + number_after(&buffer[..head], b"content-length: ").unwrap_or(0) as usize;
+        let is_whole = |head| {
+            buffer.len()
+                >= head
+                    + 4
+                    + number_after(&buffer[..head], b"content-length: ").unwrap_or(0) as usize
+        };
         if find(buffer, b"\r\n\r\n").is_some_and(is_whole) {
             return true;
         }
@@ -71,10 +86,13 @@ pub struct Sink {
 }
 
 /// Hands each connection to `talk`.
-pub fn listen<F: Future<Output = ()> + Send + 'static>(talk: impl Fn(TcpStream) -> F + Send + 'static) -> String {
+pub fn listen<F: Future<Output = ()> + Send + 'static>(
+    talk: impl Fn(TcpStream) -> F + Send + 'static,
+) -> String {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let (url, listener) = (format!("http://{}/", socket.local_addr().unwrap()), socket.listen(4_096).unwrap());
+    let (url, listener) =
+        (format!("http://{}/", socket.local_addr().unwrap()), socket.listen(4_096).unwrap());
     tokio::spawn(async move {
         while let Ok((socket, _)) = listener.accept().await {
             socket.set_nodelay(true).unwrap();
@@ -91,7 +109,12 @@ impl Sink {
         let url = listen(move |mut socket| {
             let ((count, latencies), mut request) = (shared.clone(), Vec::with_capacity(4_096));
             async move {
-                while read_message(&mut socket, &mut request).await && socket.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").await.is_ok() {
+                while read_message(&mut socket, &mut request).await
+                    && socket
+                        .write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n")
+                        .await
+                        .is_ok()
+                {
                     latencies.0.lock().extend(age(&request));
                     count.fetch_add(1, Relaxed);
                 }
@@ -120,7 +143,10 @@ pub struct Publisher {
 impl Publisher {
     pub fn new(api: &Api, path: &str, body: impl Fn(u64) -> String + 'static) -> Self {
         let address = api.base.trim_start_matches("http://").to_owned();
-        let head = format!("POST {path} HTTP/1.1\r\nhost: {address}\r\nauthorization: Bearer {}\r\ncontent-type: application/json\r\ncontent-length: ", api.key);
+        let head = format!(
+            "POST {path} HTTP/1.1\r\nhost: {address}\r\nauthorization: Bearer {}\r\ncontent-type: application/json\r\ncontent-length: ",
+            api.key
+        );
         Self { address, head, body: Box::new(body) }
     }
 
@@ -130,7 +156,8 @@ impl Publisher {
 
     /// One request at a time, on one connection.
     async fn send(&self, numbers: impl Iterator<Item = u64>, interval: Option<Duration>) {
-        let (mut socket, mut response) = (TcpStream::connect(&self.address).await.unwrap(), Vec::with_capacity(4_096));
+        let (mut socket, mut response) =
+            (TcpStream::connect(&self.address).await.unwrap(), Vec::with_capacity(4_096));
         socket.set_nodelay(true).unwrap();
         let mut ticks = interval.map(tokio::time::interval);
         for n in numbers {
@@ -139,7 +166,10 @@ impl Publisher {
             }
             loop {
                 let body = (self.body)(n);
-                socket.write_all(format!("{}{}\r\n\r\n{body}", self.head, body.len()).as_bytes()).await.unwrap();
+                socket
+                    .write_all(format!("{}{}\r\n\r\n{body}", self.head, body.len()).as_bytes())
+                    .await
+                    .unwrap();
                 assert!(read_message(&mut socket, &mut response).await);
                 match number_after(&response, b" ") {
                     Some(200..300) => break,
@@ -152,7 +182,11 @@ impl Publisher {
 
     /// As fast as [`PUBLISHERS`] connections can.
     pub async fn flood(&self, requests: u64) {
-        join_all((0..PUBLISHERS).map(|first| self.send((first..requests).step_by(PUBLISHERS as usize), None))).await;
+        join_all(
+            (0..PUBLISHERS)
+                .map(|first| self.send((first..requests).step_by(PUBLISHERS as usize), None)),
+        )
+        .await;
     }
 
     pub async fn trickle(&self, requests: u64, per_second: u32) {
@@ -164,17 +198,38 @@ impl Publisher {
 pub async fn fill(api: &Api, event_type: &'static str, count: u64) {
     let before = api.get("/events?limit=1").await["last_sequence"].as_u64().unwrap();
     let size = count.min(1_000);
-    let batch = move |n: u64| format!(r#"{{"events":[{}]}}"#, (0..size).map(|i| event(event_type, n * size + i)).collect::<Vec<_>>().join(","));
+    let batch = move |n: u64| {
+        format!(
+            r#"{{"events":[{}]}}"#,
+            (0..size).map(|i| event(event_type, n * size + i)).collect::<Vec<_>>().join(",")
+        )
+    };
     Publisher::new(api, "/events", batch).send(0..count / size, None).await;
     api.until("/events?limit=1", "/last_sequence", before + count).await;
 }
 
 pub fn cpu_seconds(process: u32) -> f64 {
     let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
-    stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+    stat.rsplit(") ")
+        .next()
+        .unwrap()
+        .split(' ')
+        .skip(11)
+        .take(2)
+        .map(|ticks| ticks.parse::<f64>().unwrap() / 100.0)
+        .sum()
 }
 
 pub fn peak_megabytes(process: u32) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-    status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap() / 1_024
+    status
+        .split("VmHWM:")
+        .nth(1)
+        .unwrap()
+        .split_whitespace()
+        .next()
+        .unwrap()
+        .parse::<u64>()
+        .unwrap()
+        / 1_024
 }

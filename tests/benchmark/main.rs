@@ -28,7 +28,9 @@ struct Server {
 
 impl Server {
     async fn start() -> Self {
-        let here = Workplace::new(env!("CARGO_BIN_EXE_bellhook")).with("BELLHOOK_ENV", "development").with("BELLHOOK_MAX_SUBSCRIPTIONS_PER_USER", "20000");
+        let here = Workplace::new(env!("CARGO_BIN_EXE_bellhook"))
+            .with("BELLHOOK_ENV", "development")
+            .with("BELLHOOK_MAX_SUBSCRIPTIONS_PER_USER", "20000");
         let (process, api) = here.serve().await;
         Self { here, process, api }
     }
@@ -49,16 +51,19 @@ async fn timed<T>(work: impl Future<Output = T>) -> Duration {
 }
 
 fn main() {
-    let named: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with("--")).collect();
+    let named: Vec<_> =
+        std::env::args().skip(1).filter(|argument| !argument.starts_with("--")).collect();
     _ = rlimit::increase_nofile_limit(65_536);
     if named.first().is_some_and(|name| name == "relay") {
         return relay::run(&named[1], named[2].parse().unwrap());
     }
-    let wants = |section: &str| named.iter().any(|name| name == section) || named.is_empty() && section != "cost";
+    let wants = |section: &str| {
+        named.iter().any(|name| name == section) || named.is_empty() && section != "cost"
+    };
     // One thread, to leave the server as much of the machine as it can have.
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         println!("| What | Measured | Target |\n|---|---|---|");
-        let sections: [(_, std::pin::Pin<Box<dyn Future<Output = ()>>>); 9] = [
+        let sections: [(_, futures_util::future::LocalBoxFuture<'_, ()>); 9] = [
             ("throughput", Box::pin(throughput::run())),
             ("matching", Box::pin(throughput::matching())),
             ("stellar", Box::pin(stellar::run())),

@@ -16,13 +16,26 @@ pub struct Figures {
     latency: (Duration, Duration),
 }
 
-async fn measure(publisher: Publisher, sink: &Sink, process: u32, events: u64, subscribers: u64) -> Figures {
+async fn measure(
+    publisher: Publisher,
+    sink: &Sink,
+    process: u32,
+    events: u64,
+    subscribers: u64,
+) -> Figures {
     publisher.trickle(250, 50).await;
     sink.take(250 * subscribers).await;
     let (latency, cpu_before) = (sink.latencies.take(), cpu_seconds(process));
-    let took = timed(async { (publisher.flood(events).await, sink.take(events * subscribers).await) }).await;
+    let took =
+        timed(async { (publisher.flood(events).await, sink.take(events * subscribers).await) })
+            .await;
     let thousands = (events * subscribers) as f64 / 1e3;
-    Figures { per_second: thousands * 1e3 / took.as_secs_f64(), cpu_per_thousand: (cpu_seconds(process) - cpu_before) / thousands, megabytes: peak_megabytes(process), latency }
+    Figures {
+        per_second: thousands * 1e3 / took.as_secs_f64(),
+        cpu_per_thousand: (cpu_seconds(process) - cpu_before) / thousands,
+        megabytes: peak_megabytes(process),
+        latency,
+    }
 }
 
 pub async fn bellhook(server: &Server, events: u64, subscribers: u64) -> Figures {
@@ -31,7 +44,8 @@ pub async fn bellhook(server: &Server, events: u64, subscribers: u64) -> Figures
         server.api.subscribe(json!({ "event_types": ["measured"], "delivery_method": "webhook", "webhook_url": sink.url })).await;
     }
     let key = server.api.user("global").await;
-    measure(Publisher::of_events(&key, "measured"), &sink, server.process.id(), events, subscribers).await
+    measure(Publisher::of_events(&key, "measured"), &sink, server.process.id(), events, subscribers)
+        .await
 }
 
 async fn relay(events: u64, subscribers: u64) -> Figures {
@@ -45,31 +59,59 @@ async fn relay(events: u64, subscribers: u64) -> Figures {
 async fn svix(events: u64, subscribers: u64) -> Option<Figures> {
     let variable = |name| std::env::var(name).ok();
     let (api, sink) = (Api::new(&variable("SVIX_URL")?, &variable("SVIX_TOKEN")?), Sink::start());
-    let post = async |path: &str, body| bellhook_tests::Reply::to(api.request("POST", path).json(&body)).await.ok();
-    let app = format!("/api/v1/app/{}", text(&post("/api/v1/app", json!({ "name": "benchmark" })).await["id"]));
+    let post = async |path: &str, body| {
+        bellhook_tests::Reply::to(api.request("POST", path).json(&body)).await.ok()
+    };
+    let app = format!(
+        "/api/v1/app/{}",
+        text(&post("/api/v1/app", json!({ "name": "benchmark" })).await["id"])
+    );
     for _ in 0..subscribers {
         post(&format!("{app}/endpoint"), json!({ "url": sink.url })).await;
     }
-    let publisher = Publisher::new(&api, &format!("{app}/msg"), |n| format!(r#"{{"eventType":"measured","payload":{}}}"#, load::data(n)));
-    Some(measure(publisher, &sink, variable("SVIX_PID")?.parse().unwrap(), events, subscribers).await)
+    let publisher = Publisher::new(&api, &format!("{app}/msg"), |n| {
+        format!(r#"{{"eventType":"measured","payload":{}}}"#, load::data(n))
+    });
+    Some(
+        measure(publisher, &sink, variable("SVIX_PID")?.parse().unwrap(), events, subscribers)
+            .await,
+    )
 }
 
 impl std::fmt::Display for Figures {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { per_second, cpu_per_thousand, megabytes, latency } = self;
-        write!(f, "{per_second:.0} deliveries/s, {cpu_per_thousand:.3} CPU s per 1,000, {megabytes} MB; at 50 events/s p50 {}, p99 {}", millis(latency.0), millis(latency.1))
+        write!(
+            f,
+            "{per_second:.0} deliveries/s, {cpu_per_thousand:.3} CPU s per 1,000, {megabytes} MB; at 50 events/s p50 {}, p99 {}",
+            millis(latency.0),
+            millis(latency.1)
+        )
     }
 }
 
 pub async fn run() {
-    for (subscribers, events, of_relay, of_svix) in [(1, 200_000, "35%", "10 ×"), (10, 50_000, "45%", "8 ×")] {
-        let (ours, limit) = (bellhook(&Server::start().await, events, subscribers).await, relay(events, subscribers).await);
+    for (subscribers, events, of_relay, of_svix) in
+        [(1, 200_000, "35%", "10 ×"), (10, 50_000, "45%", "8 ×")]
+    {
+        let (ours, limit) = (
+            bellhook(&Server::start().await, events, subscribers).await,
+            relay(events, subscribers).await,
+        );
         report(&format!("Bellhook, {subscribers} subscribed"), &ours, "under 100 MB");
         report(&format!("The relay, {subscribers} subscribed"), &limit, "");
-        report("Bellhook to the relay", format_args!("{:.0}%", 100.0 * ours.per_second / limit.per_second), of_relay);
+        report(
+            "Bellhook to the relay",
+            format_args!("{:.0}%", 100.0 * ours.per_second / limit.per_second),
+            of_relay,
+        );
         if let Some(theirs) = svix(events / 10, subscribers).await {
             report(&format!("Svix, {subscribers} subscribed"), &theirs, "");
-            report("Bellhook to Svix", format_args!("{:.1} ×", ours.per_second / theirs.per_second), of_svix);
+            report(
+                "Bellhook to Svix",
+                format_args!("{:.1} ×", ours.per_second / theirs.per_second),
+                of_svix,
+            );
         }
     }
 }
@@ -78,9 +120,15 @@ pub async fn matching() {
     let mut costs = Vec::new();
     for subscriptions in [10, 10_000] {
         let server = Server::start().await;
-        let other = |n| server.api.subscribe(json!({ "event_types": ["measured"], "where": { "data.customer": format!("nobody-{n}") }, "delivery_method": "webhook", "webhook_url": "http://127.0.0.1:1" }));
+        let other = |n| {
+            server.api.subscribe(json!({ "event_types": ["measured"], "where": { "data.customer": format!("nobody-{n}") }, "delivery_method": "webhook", "webhook_url": "http://127.0.0.1:1" }))
+        };
         stream::iter(1..subscriptions).then(other).count().await;
         costs.push(bellhook(&server, 60_000, 1).await.cpu_per_thousand);
     }
-    report("CPU per event among 10,000 subscriptions, to among 10", format_args!("{:.2} ×", costs[1] / costs[0]), "at most 2 ×");
+    report(
+        "CPU per event among 10,000 subscriptions, to among 10",
+        format_args!("{:.2} ×", costs[1] / costs[0]),
+        "at most 2 ×",
+    );
 }

@@ -10,9 +10,15 @@ use tokio::sync::watch;
 #[derive(Default)]
 pub struct TestClock {
     ahead: watch::Sender<Duration>,
+    behind: Duration,
 }
 
 impl TestClock {
+    pub fn starting_at(time: Timestamp) -> Self {
+        let now = Timestamp::from(SystemTime::now());
+        Self { ahead: watch::Sender::new(time.since(now)), behind: now.since(time) }
+    }
+
     pub fn advance(&self, by: Duration) {
         self.ahead.send_modify(|ahead| *ahead += by);
     }
@@ -21,7 +27,7 @@ impl TestClock {
 #[async_trait]
 impl Clock for TestClock {
     fn now(&self) -> Timestamp {
-        Timestamp::from(SystemTime::now()) + *self.ahead.borrow()
+        Timestamp::from(SystemTime::now()) + *self.ahead.borrow() - self.behind
     }
 
     async fn sleep_until(&self, time: Timestamp) {

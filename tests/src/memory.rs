@@ -104,11 +104,10 @@ impl Table for MemoryTable {
         if range.descending {
             found.reverse();
         }
-        let bytes_before = found
-            .iter()
-            .scan(0, |bytes, row| Some(std::mem::replace(bytes, *bytes + row.value.len())));
-        let count =
-            bytes_before.take(range.limit.max(1)).take_while(|bytes| *bytes < PAGE_BYTES).count();
+        let count = bellhook_model::text::count_fitting(
+            found.iter().take(range.limit.max(1)).map(|row| row.value.len()),
+            PAGE_BYTES,
+        );
         Ok(Rows {
             more: count < found.len(),
             rows: found.into_iter().take(count).cloned().collect(),

@@ -44,6 +44,7 @@ impl Deliveries {
 #[command(
     after_help = "Examples:\n  bellhook replay SUBSCRIPTION --failed\n  bellhook replay SUBSCRIPTION --since 2030-01-02T09:00Z --until 2030-01-02T10:00Z"
 )]
+#[command(group = clap::ArgGroup::new("what").args(["event", "failed", "since", "until", "from", "to"]).required(true).multiple(true))]
 pub struct Replay {
     subscription: String,
     /// One event
@@ -86,6 +87,13 @@ impl Replay {
             bar.set_position(count(&replay, "delivered") + count(&replay, "not_delivered"));
         }
         bar.finish_and_clear();
+        if count(&replay, "queued") == 0 {
+            note(if self.failed {
+                "Nothing there is listed as failed."
+            } else {
+                "Nothing there matches the subscription's filter."
+            });
+        }
         for range in replay["expired"].as_array().into_iter().flatten() {
             note(format_args!(
                 "Events {} to {} have left the log.",

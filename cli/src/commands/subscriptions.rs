@@ -74,7 +74,7 @@ pub enum Subscriptions {
 #[command(next_help_heading = "Which events")]
 pub struct Filter {
     /// An event type, which may end in .*; may be repeated
-    #[arg(long = "type", value_name = "TYPE")]
+    #[arg(long = "type", value_name = "TYPE", value_delimiter = ',')]
     event_types: Vec<String>,
     /// An entity's id or a contract's address; may be repeated
     #[arg(long = "entity", alias = "contract", value_name = "ID")]

@@ -81,6 +81,13 @@ async fn a_file_is_checked_whole_and_running_it_again_sends_nothing_twice() {
     publish(format!("[{a},\n{b},\n{{\"event_type\":\"stellar.x\"}}]").as_bytes())
         .await
         .fails(2, "line 3: event_type");
+    publish(format!("[\n{a},\n{b},\n]").as_bytes()).await.fails(2, "line 4: is not valid JSON");
+    publish(
+        b"{\"event_type\":\"a\",\"event_id\":\"1\"}\n{\"event_type\":\"b\",\"event_id\":\"1\"}",
+    )
+    .await
+    .fails(2, "line 2: another event");
+    here.run(&["publish", "events"]).await.fails(2, "--file");
     publish(b"\xff\xfe{\0").await.fails(2, "UTF-8");
     assert_eq!(api.get("/events").await["last_sequence"], 0);
 

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bellhook_model::UserId;
+use bellhook_model::text::count_fitting;
 use bellhook_store::messages::{Accepted, Envelope};
 use bellhook_store::ports::{Budget, Consumer, Incoming};
 use bellhook_store::records::log::Arrival;
@@ -19,6 +20,8 @@ use quick_cache::sync::Cache;
 
 use matcher::Matcher;
 
+/// A large batch is done a slice at a time, so that a timeout does not undo all of it.
+const SLICE_BYTES: usize = 512 * 1024;
 const CACHED_USERS: usize = 1_000;
 
 pub struct Fanout {
@@ -32,7 +35,24 @@ impl Fanout {
     }
 
     /// One user's messages, in order. Whatever follows a failure fails with it.
-    async fn consume_group(&self, messages: Vec<Incoming>) -> Vec<String> {
+    async fn consume_group(&self, mut messages: Vec<Incoming>, budget: &Budget) -> Vec<String> {
+        loop {
+            let rest = messages.split_off(count_fitting(
+                messages.iter().map(|message| message.body.len()),
+                SLICE_BYTES,
+            ));
+            let failed = self.consume_slice(messages).await;
+            if !failed.is_empty() || rest.is_empty() || budget.is_spent() {
+                return failed
+                    .into_iter()
+                    .chain(rest.into_iter().map(|message| message.id))
+                    .collect();
+            }
+            messages = rest;
+        }
+    }
+
+    async fn consume_slice(&self, messages: Vec<Incoming>) -> Vec<String> {
         let (mut user, mut arrivals, mut readable) = (None, Vec::new(), 0);
         for message in &messages {
             match Envelope::<Accepted>::parse(&message.body) {
@@ -88,11 +108,13 @@ impl Fanout {
 
 #[async_trait]
 impl Consumer for Fanout {
-    async fn consume(&self, batch: Vec<Incoming>, _budget: Budget) -> Vec<String> {
+    async fn consume(&self, batch: Vec<Incoming>, budget: Budget) -> Vec<String> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for message in batch {
             groups.entry(message.group.clone()).or_default().push(message);
         }
-        join_all(groups.into_values().map(|messages| self.consume_group(messages))).await.concat()
+        join_all(groups.into_values().map(|messages| self.consume_group(messages, &budget)))
+            .await
+            .concat()
     }
 }

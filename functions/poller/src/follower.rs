@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bellhook_model::chance;
-use bellhook_model::source::{InTransit, Source, TroubleKind};
+use bellhook_model::source::{Cursor, Source, TroubleKind};
 use bellhook_model::time::HOUR;
 use bellhook_model::{SourceId, Timestamp};
 use bellhook_stellar::{EventsPage, Rpc, RpcError, Start, Window};
@@ -15,15 +15,17 @@ use tokio::sync::watch;
 
 use crate::harvest::Harvest;
 use crate::plan::{self, Request};
-use crate::watched::{Track, Watched, backoff};
+use crate::watched::{Node, Track, Watched, backoff};
 
 const PAGE_LIMIT: u32 = 1_000;
+const MAX_COPIES: u32 = 10_000;
 const REQUESTS_AT_ONCE: usize = 6;
 
 pub struct Follower {
     store: Store,
-    /// The one in use is first.
     rpcs: Vec<Rpc>,
+    /// Which of them is in use.
+    node: usize,
     epoch: u64,
     /// How long a source that has only moved past empty ledgers may go unsaved.
     quiet_saves: Duration,
@@ -46,6 +48,7 @@ impl Follower {
             epoch,
             quiet_saves,
             sources,
+            node: 0,
             tip: 0,
             page_limit,
             largest_page,
@@ -76,7 +79,7 @@ impl Follower {
             let pause = self.round(&requests, &budget).await;
             not_before = self.store.now() + pause;
             if std::mem::take(&mut self.wants_another_node) {
-                self.rpcs.rotate_left(1);
+                self.node = (self.node + 1) % self.rpcs.len();
             }
             self.save(self.quiet_saves).await;
         }
@@ -98,7 +101,9 @@ impl Follower {
         for requests in requests.chunks(REQUESTS_AT_ONCE) {
             let fetch = async |request: &Request| {
                 let contracts: Vec<_> = request.contracts.keys().map(String::as_str).collect();
-                self.rpcs[0].events(request.start, &contracts, self.page_limit).await
+                self.rpcs[self.node]
+                    .events(request.start, &contracts, self.limit_for(request))
+                    .await
             };
             let Some(answers) = budget.within(join_all(requests.iter().map(fetch))).await else {
                 break;
@@ -130,6 +135,12 @@ impl Follower {
             self.outages = 0;
         }
         Duration::ZERO
+    }
+
+    /// Each source that watches a contract gets its own copy of each event, all held at once.
+    fn limit_for(&self, request: &Request) -> u32 {
+        let copies = request.contracts.values().map(Vec::len).max().unwrap_or(1) as u32;
+        self.page_limit.min(MAX_COPIES.div_ceil(copies))
     }
 
     /// The fault is the RPC's and not a request's, so every source waits.
@@ -181,6 +192,13 @@ impl Follower {
         if was_reset {
             return;
         }
+        if page.cursor > Cursor::end_of(latest.sequence) {
+            return self.fail(
+                request,
+                TroubleKind::LaggingNode,
+                "the node's cursor is past its own latest ledger",
+            );
+        }
         let is_stuck = matches!(request.start, Start::After(from) if page.cursor <= from && from.complete_ledger() < latest.sequence);
         if is_stuck {
             return self.fail(request, TroubleKind::RpcError, "the node's cursor does not move");
@@ -213,8 +231,7 @@ impl Follower {
             if request.track == Track::Live {
                 self.store.note_arrival(&mut watched.source).await?;
                 if let Some(event_id) = share.last_event_id.take() {
-                    let logged_through = watched.source.complete_through_ledger();
-                    watched.source.in_transit = Some(InTransit { event_id, logged_through });
+                    watched.source.note_queued(event_id, page.cursor);
                 }
             }
             watched.advance(request.track, page.cursor, share);
@@ -223,18 +240,19 @@ impl Follower {
     }
 
     async fn out_of_range(&mut self, request: &Request, window: Window) {
-        let (now, patience) = (self.store.now(), self.rpcs.len().max(3) as u32);
+        let (now, node) = (self.store.now(), Node { number: self.node, of: self.rpcs.len() });
         let from = match request.start {
             Start::After(cursor) => cursor.ledger(),
             Start::Ledger(ledger) => ledger,
         };
         if from < window.oldest && window.oldest <= window.latest {
             self.wants_another_node = true;
-            return self
-                .each(request, |watched| watched.too_old(request.track, window, patience, now));
+            return self.each(request, |watched| watched.too_old(request.track, window, node, now));
         }
-        let (rpc, contract) =
-            (&self.rpcs[0], request.contracts.keys().next().expect("a request names a contract"));
+        let (rpc, contract) = (
+            &self.rpcs[self.node],
+            request.contracts.keys().next().expect("a request names a contract"),
+        );
         if let Ok(latest) = rpc.tip(window, contract).await {
             let is_far_behind =
                 self.sources.values().any(|watched| watched.has_long_been_far_above(latest, now));

@@ -22,6 +22,16 @@ pub enum Track {
     Backfill,
 }
 
+/// One URL may stand for several nodes.
+const REFUSALS_TO_BELIEVE: u32 = 3;
+
+/// An RPC's place among a source's.
+#[derive(Clone, Copy)]
+pub struct Node {
+    pub number: usize,
+    pub of: usize,
+}
+
 /// How the last requests on a track went.
 #[derive(Default)]
 struct Luck {
@@ -29,6 +39,9 @@ struct Luck {
     not_before: Timestamp,
     /// Times in a row that the cursor was too old.
     refusals: u32,
+    /// A bit for each node that has said so.
+    refused_by: u32,
+    first_refused_at: Option<Timestamp>,
     /// A node refuses the cursor just before its oldest ledger, but takes that ledger's number.
     by_ledger: bool,
 }
@@ -193,17 +206,25 @@ impl Watched {
         self.changed(is_news);
     }
 
-    /// The node no longer holds the place. Ledgers are given up only after `patience` refusals,
-    /// since another node may still have them.
-    pub fn too_old(&mut self, track: Track, window: Window, patience: u32, now: Timestamp) {
+    /// The node no longer holds the place. Another may, so ledgers are given up only once every
+    /// RPC has refused them, or those that have not have been out of reach for minutes.
+    pub fn too_old(&mut self, track: Track, window: Window, node: Node, now: Timestamp) {
         let Some(cursor) = self.cursor(track) else { return };
         let luck = &mut self.luck[track as usize];
         if cursor == Cursor::before(window.oldest) && !luck.by_ledger {
             luck.by_ledger = true;
             return;
         }
+        luck.refused_by |= 1 << node.number;
+        let first_refused_at = *luck.first_refused_at.get_or_insert(now);
+        if luck.refused_by.count_ones() < node.of as u32
+            && now.since(first_refused_at) < STALLED_AFTER
+        {
+            luck.not_before = now + Duration::from_millis(100);
+            return;
+        }
         luck.refusals += 1;
-        let Some(gaps_in_a_row) = luck.refusals.checked_sub(patience) else { return };
+        let Some(gaps_in_a_row) = luck.refusals.checked_sub(REFUSALS_TO_BELIEVE) else { return };
         // The window moves on while we ask, so each further try lands deeper inside it.
         let resume_at =
             window.oldest.saturating_add((1 << gaps_in_a_row.min(10)) - 1).min(window.latest);

@@ -24,22 +24,44 @@ pub async fn run(store: &Store, budget: &Budget) -> Result<()> {
     let now = store.now();
     let (overdue, horizon) = (now - OVERDUE_AFTER, now + HORIZON);
     // The upcoming go first, so that a long backlog cannot make them late as well.
-    let upcoming = store.queued_until().await?.clamp(overdue, horizon)..horizon;
-    if queue(store, upcoming, budget).await? {
+    let queued_until = store.queued_until().await?;
+    // One that is overdue is mostly just waiting in a backlog, so it is queued again ever more rarely.
+    let is_worth_queueing = |at| {
+        at >= queued_until
+            || reminders(now.since(at)) > reminders((queued_until - HORIZON).since(at))
+    };
+    if queue(store, queued_until.clamp(overdue, horizon)..horizon, |_| true, budget).await?
+        && queue(store, Timestamp::EPOCH..overdue, is_worth_queueing, budget).await?
+    {
         store.set_queued_until(horizon).await?;
     }
-    queue(store, Timestamp::EPOCH..overdue, budget).await.map(drop)
+    Ok(())
+}
+
+/// How often a notification is to have been queued again by this age: at each doubling, and from
+/// ten minutes on, every ten.
+fn reminders(age: Duration) -> u64 {
+    let doublings =
+        (age.as_secs() / OVERDUE_AFTER.as_secs()).checked_ilog2().map_or(0, |power| power + 1);
+    u64::from(doublings.min(7)) + age.as_secs() / 600
 }
 
 /// False if the budget ran out first.
-async fn queue(store: &Store, times: Range<Timestamp>, budget: &Budget) -> Result<bool> {
+async fn queue(
+    store: &Store,
+    times: Range<Timestamp>,
+    is_wanted: impl Fn(Timestamp) -> bool,
+    budget: &Budget,
+) -> Result<bool> {
     let mut cursor = None;
     while !budget.is_spent() {
         let (page, now) =
             (store.agenda(Agenda::Due, times.clone(), cursor.as_deref(), PAGE).await?, store.now());
         let (pending, mut locked): (Vec<_>, Vec<_>) =
             page.items.into_iter().partition(|entry| entry.stage == Stage::Pending);
-        store.queue_scheduled(pending).await?;
+        store
+            .queue_scheduled(pending.into_iter().filter(|entry| is_wanted(entry.at)).collect())
+            .await?;
         locked.retain(|entry| entry.at <= now);
         store.change_each(locked, |scheduled| recover(scheduled, now)).await?;
         cursor = page.next;

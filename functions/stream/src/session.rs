@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bellhook_model::subscription::Method;
+use bellhook_model::text::count_fitting;
 use bellhook_model::{Subscription, Timestamp};
 use bellhook_store::Store;
 use bellhook_store::ports::Budget;
@@ -128,10 +129,8 @@ impl Session {
         };
         let mut rest = &wanted[..];
         while !rest.is_empty() {
-            let bytes_before = rest.iter().scan(0, |bytes, logged| {
-                Some(std::mem::replace(bytes, *bytes + logged.event.text().len()))
-            });
-            let fitting = bytes_before.take_while(|bytes| *bytes < CHUNK_BYTES).count();
+            let fitting =
+                count_fitting(rest.iter().map(|logged| logged.event.text().len()), CHUNK_BYTES);
             let (chunk, after) = rest.split_at(fitting);
             self.send(frames::events(chunk)).await?;
             (self.cursor, rest) = (chunk[fitting - 1].sequence, after);

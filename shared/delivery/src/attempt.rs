@@ -84,11 +84,23 @@ pub struct Run<'a> {
 impl Run<'_> {
     /// Returns every errand but those whose claim was lost, in the order in which they ended.
     pub async fn attempt<E: Errand>(&self, errands: Vec<E>) -> Result<Vec<Ended<E>>> {
-        let pace = Pace::strictest(self.channel.pace(self.to), self.to);
-        let mut ended = Vec::with_capacity(errands.len());
-        let mut waiting: VecDeque<E> = self.admit(pace.as_ref(), errands, &mut ended).await?.into();
+        let (paces, mut ended) =
+            (Pace::all(self.channel.pace(self.to), self.to), Vec::with_capacity(errands.len()));
+        let (mut errands, pace) = (errands, paces.last());
+        if let [own, receivers] = &paces[..] {
+            // One that holds the receiver's ticket has passed the subscription's limit already.
+            let is_past_own = |errand: &mut E| {
+                errand.tries().ticket.is_some_and(|ticket| ticket.rate == receivers.rate())
+            };
+            let past_own: Vec<_> = errands.extract_if(.., is_past_own).collect();
+            errands = past_own
+                .into_iter()
+                .chain(self.admit(Some(own), errands, &mut ended).await?)
+                .collect();
+        }
+        let mut waiting: VecDeque<E> = self.admit(pace, errands, &mut ended).await?.into();
         // Messages that hold several parcels go one at a time, so that each answer can stop the next.
-        let per_message = pace.as_ref().map_or(1, |pace| pace.parcels_per_message as usize);
+        let per_message = pace.map_or(1, |pace| pace.parcels_per_message as usize);
         let (mut in_flight, mut quiet_until) = (FuturesUnordered::new(), None);
         loop {
             let may_start = !waiting.is_empty()
@@ -112,7 +124,7 @@ impl Run<'_> {
             }
         }
         let now = self.store.now();
-        if let Some((pace, until)) = pace.as_ref().zip(quiet_until) {
+        if let Some((pace, until)) = pace.zip(quiet_until) {
             // What was sent has to be recorded whatever becomes of this.
             if let Err(error) =
                 self.store.change_pace(&pace.key, |state| pace.pause(state, until)).await

@@ -34,13 +34,15 @@ impl Pace {
         Self { key: derived_event_id(&[address.as_bytes()]), messages, window, parcels_per_message }
     }
 
-    /// The stricter of the receiver's limit and the subscription's own.
-    pub(crate) fn strictest(receivers: Option<Self>, to: &Destination) -> Option<Self> {
-        let Some((rate, id)) = to.rate_limit_per_minute.zip(to.subscription_id) else {
-            return receivers;
-        };
-        if receivers.as_ref().is_some_and(|pace| pace.rate() <= rate) {
-            return receivers;
+    /// The limits to pass, in turn: the subscription's own if it is the stricter, then the receiver's.
+    pub(crate) fn all(receivers: Option<Self>, to: &Destination) -> Vec<Self> {
+        Self::own(receivers.as_ref(), to).into_iter().chain(receivers).collect()
+    }
+
+    fn own(receivers: Option<&Self>, to: &Destination) -> Option<Self> {
+        let (rate, id) = to.rate_limit_per_minute.zip(to.subscription_id)?;
+        if receivers.is_some_and(|pace| pace.rate() <= rate) {
+            return None;
         }
         // Windows of about a second, since a queue can delay by no less.
         let messages = rate.div_ceil(60);
@@ -53,7 +55,7 @@ impl Pace {
         })
     }
 
-    fn rate(&self) -> u32 {
+    pub(crate) fn rate(&self) -> u32 {
         (u128::from(self.messages) * MINUTE.as_millis() / self.window.as_millis()) as u32
     }
 

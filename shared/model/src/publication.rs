@@ -22,9 +22,10 @@ impl<'a> Publication<'a> {
         if !body.is_object() {
             return Err(Invalid::new("", r#"send one event, or a batch as {"events":[...]}"#));
         }
-        let batch = body.get("events").filter(|_| body.get("event_type").is_none());
+        let batch = body.get("event_type").map_or_else(|| body.get("events"), |_| None);
         let Some(batch) = batch else {
-            if body.depth() > MAX_DEPTH {
+            let containers = memchr::memchr2_iter(b'{', b'[', body.text().as_bytes());
+            if containers.count() > MAX_DEPTH && body.depth() > MAX_DEPTH {
                 return Err(Invalid::new("", format!("the event {}", BadJson::TooDeep)));
             }
             return Ok(Self { drafts: vec![body], is_batch: false });
@@ -55,6 +56,37 @@ impl<'a> Publication<'a> {
         };
         (0..).zip(&self.drafts).map(complete).collect()
     }
+}
+
+/// What another AWS service sent: the body of `POST /events`, or an event from EventBridge.
+pub fn from_aws(payload: &str, now: Timestamp) -> Result<Vec<(UserId, Event)>, Invalid> {
+    let parse = |text: &str| {
+        Canonical::parse_wrapped(text, BATCH_WRAPPING)
+            .map_err(|error| Invalid::new("", error.to_string()))
+    };
+    let mut body = parse(payload)?;
+    if body.view().get("detail-type").is_some() {
+        if body.view().str_at("source").as_deref() == Some("bellhook") {
+            return Err(Invalid::new(
+                "source",
+                "is Bellhook, so this event would go round for ever; leave `bellhook` out of the rule",
+            ));
+        }
+        // EventBridge's id is kept, so that its retries are dropped as repeats.
+        let fields = [
+            ("event_id", "id"),
+            ("event_type", "detail-type"),
+            ("timestamp", "time"),
+            ("entity_type", "source"),
+            ("entity_id", "resources.0"),
+            ("data", "detail"),
+        ];
+        let members = fields.iter().filter_map(|(ours, theirs)| {
+            Some(format!("\"{ours}\":{}", body.view().at(theirs)?.text()))
+        });
+        body = parse(&format!("{{{}}}", members.collect::<Vec<_>>().join(",")))?;
+    }
+    Publication::new(body.view())?.events(&UserId::global(), EventIdSeed::new(now), now)
 }
 
 fn complete(

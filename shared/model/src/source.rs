@@ -137,11 +137,13 @@ impl Backfill {
     }
 }
 
-/// The last event that was queued. Until it is in the log, only `logged_through` is sure to be.
+/// Events that are queued, and not yet known to be in the log.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct InTransit {
-    pub event_id: String,
     pub logged_through: u32,
+    /// The ids of an early event and of the latest, each with the ledger that is complete once it is
+    /// logged. The early one stays put, or under steady load the one looked for would never have come.
+    pub milestones: Vec<(String, u32)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -215,6 +217,15 @@ impl Source {
     pub fn complete_through_ledger(&self) -> u32 {
         let in_transit = self.in_transit.as_ref();
         in_transit.map_or(self.cursor.complete_ledger(), |in_transit| in_transit.logged_through)
+    }
+
+    /// To be called before the cursor moves on to `to`.
+    pub fn note_queued(&mut self, last_event_id: String, to: Cursor) {
+        let nothing =
+            InTransit { logged_through: self.cursor.complete_ledger(), milestones: Vec::new() };
+        let milestones = &mut self.in_transit.get_or_insert(nothing).milestones;
+        milestones.truncate(1);
+        milestones.push((last_event_id, to.complete_ledger()));
     }
 
     pub fn ledgers_behind(&self) -> u32 {

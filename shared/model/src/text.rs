@@ -28,7 +28,9 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     candidates
         .into_iter()
         .map(|candidate| (likeness(candidate), candidate))
-        .filter(|(likeness, _)| *likeness > 0.85)
+        .filter(|(likeness, candidate)| {
+            *likeness > 0.85 || strsim::osa_distance(&word, candidate) == 1 && candidate.len() > 3
+        })
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
 }
@@ -45,4 +47,16 @@ pub fn suggest(word: &str, known: &[&str]) -> String {
 pub fn redact<'a>(text: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
     let long = secrets.into_iter().filter(|secret| secret.len() >= 8);
     long.fold(text.into(), |text: String, secret| text.replace(secret, "(hidden)"))
+}
+
+/// How many of the first texts to take: all up to the one whose size reaches `bytes`.
+pub fn count_fitting(sizes: impl IntoIterator<Item = usize>, bytes: usize) -> usize {
+    let before_each =
+        sizes.into_iter().scan(0, |sum, size| Some(std::mem::replace(sum, *sum + size)));
+    before_each.take_while(|before| *before < bytes).count()
+}
+
+/// Whether `word` is `known` but for its case or, if that is long enough to tell, one slip.
+pub fn is_near(word: &str, known: &str) -> bool {
+    strsim::osa_distance(&word.trim().to_lowercase(), known) <= usize::from(known.len() > 4)
 }

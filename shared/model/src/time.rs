@@ -91,10 +91,18 @@ impl FromStr for Timestamp {
     type Err = BadTimestamp;
 
     fn from_str(text: &str) -> Result<Self, BadTimestamp> {
-        let text = text.trim();
+        // As Ruby, Go, git and SQL shells print times.
+        let text = text
+            .trim()
+            .replace(" +0000 UTC", "Z")
+            .replace(" UTC", "Z")
+            .replace(" +", "+")
+            .replace(" -", "-");
         match text.parse::<jiff::Timestamp>() {
             Ok(time) => Ok(Self::from_millis(time.as_millisecond())),
-            Err(_) if text.parse::<jiff::civil::DateTime>().is_ok() => Err(BadTimestamp::NoZone),
+            Err(_) if text.contains(':') && text.parse::<jiff::civil::DateTime>().is_ok() => {
+                Err(BadTimestamp::NoZone)
+            }
             Err(_) => Err(BadTimestamp::Malformed),
         }
     }

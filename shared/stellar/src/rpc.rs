@@ -22,6 +22,7 @@ pub const MAX_CONTRACTS: usize = 5 * CONTRACTS_PER_FILTER;
 /// A node gives up on a call after ten seconds, and says so.
 const TIMEOUT: Duration = Duration::from_secs(12);
 const MAX_ANSWER_BYTES: usize = 8 * 1024 * 1024;
+const MAX_PAGE: usize = 10_000;
 const PROCESSING_LIMIT: i64 = -32001;
 
 #[derive(Debug, thiserror::Error)]
@@ -143,7 +144,11 @@ impl Rpc {
             Start::After(cursor) => params["pagination"]["cursor"] = json!(cursor),
             Start::Ledger(ledger) => params["startLedger"] = json!(ledger),
         }
-        self.call("getEvents", Some(params)).await
+        let page: EventsPage = self.call("getEvents", Some(params)).await?;
+        let is_within_limit = page.entries().len() <= MAX_PAGE;
+        is_within_limit.then_some(page).ok_or_else(|| {
+            RpcError::Unexpected("it holds far more events than were asked for".into())
+        })
     }
 
     /// The node's latest ledger with its close time, which `getLatestLedger` would cost megabytes

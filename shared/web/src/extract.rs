@@ -120,6 +120,7 @@ impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T>
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
         let path = axum::extract::Path::from_request_parts(parts, state).await;
-        path.map(|path| Self(path.0)).map_err(|_| ApiError::not_found("id"))
+        path.map(|path| Self(path.0))
+            .map_err(|_| ApiError::not_found("id; give the whole id, as its list shows it"))
     }
 }

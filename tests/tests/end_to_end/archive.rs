@@ -23,7 +23,8 @@ async fn what_has_ended_is_archived_after_a_week_and_purged_after_ninety_days() 
     app.clock.advance(DAY * 7 - MINUTE);
     assert_eq!(app.post("/api/archive/run", "").await["archived"], 0);
     app.send("GET", &archived, "").await.is_error(404, "archive");
-    let probe = async || Some(app.get("/api/archive?limit=2").await).filter(|page| page["total"] == 3);
+    let probe =
+        async || Some(app.get("/api/archive?limit=2").await).filter(|page| page["total"] == 3);
     let page = app.fast_forward(MINUTE * 10, "the timer", probe).await;
     assert_eq!(
         ["itemCount", "totalPages", "offset"].map(|field| page[field].clone()),
@@ -49,7 +50,10 @@ async fn what_has_ended_is_archived_after_a_week_and_purged_after_ninety_days() 
     app.clock.advance(DAY * 89);
     assert_eq!(app.post("/api/archive/run", "").await["purged"], 0);
     app.clock.advance(DAY * 2);
-    app.fast_forward(MINUTE, "the purge", async || (app.get("/api/archive").await["total"] == 0).then_some(())).await;
+    app.fast_forward(MINUTE, "the purge", async || {
+        (app.get("/api/archive").await["total"] == 0).then_some(())
+    })
+    .await;
     app.send("GET", &completed, "").await.is_error(404, "notification");
     assert_eq!(app.get(&pending).await["status"], "PENDING");
 }

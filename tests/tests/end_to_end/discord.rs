@@ -161,3 +161,17 @@ async fn a_pasted_url_works_in_any_form_and_is_never_shown_again() {
     let channel_link = json!({ "event_types": ["a"], "delivery_method": "discord", "webhook_url": "https://discord.com/channels/1/2" });
     app.send("POST", "/subscribe", channel_link).await.is_error(400, "Discord webhook's URL");
 }
+
+#[tokio::test]
+async fn subscriptions_with_limits_of_their_own_still_share_their_webhooks() {
+    let app = App::start().await;
+    let discord = FakeDiscord::start().await;
+    for _ in 0..8 {
+        app.subscribe(json!({ "delivery_method": "discord", "webhook_url": discord.url(1), "rate_limit_per_minute": 100 })).await;
+    }
+    app.publish(json!({})).await;
+    discord.wait_for_embeds(5).await;
+    a_moment().await;
+    assert!(!discord.channel().answers.contains(&429));
+    discord.wait_for_embeds(8).await;
+}

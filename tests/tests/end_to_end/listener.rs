@@ -66,6 +66,7 @@ async fn preferences_are_stored_and_gate_each_channel_but_not_the_log() {
     };
     set(&app, json!({ "discord": false, "sse": false })).await.ok();
     set(&app, json!({ "Webhook": false })).await.is_error(400, "write `webhook`");
+    set(&app, json!({ "discrod": false })).await.is_error(400, "write `discord`");
     app.restart().await;
     assert_eq!(
         set(&app, json!({ "webhook": false })).await.ok()["categories"],

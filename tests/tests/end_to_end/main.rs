@@ -12,6 +12,7 @@ mod publishing;
 mod replay;
 mod scheduling;
 mod sources;
+mod stored_data;
 mod streams;
 mod subscriptions;
 mod users;

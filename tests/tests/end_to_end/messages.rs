@@ -92,7 +92,9 @@ async fn a_template_is_checked_when_saved_and_bounded_when_run() {
         ("{{ 'a' * 999999999 }}", "arithmetic"),
         ("{% for a in [data, data] %}{% endfor %}", "lists"),
         ("{{ range(9) }}", "calls"),
-        (r#"{"id": "{{ event_id }}"}"#, "their own quotes"),
+        (r#"{"id": "No. {{ data.id }}"}"#, "their own quotes"),
+        ("{{ dta.total }}", "did you mean `data`"),
+        ("{ {{ title }} }", "not valid JSON"),
     ];
     for (template, words) in cases {
         let body = json!({ "event_types": ["a"], "delivery_method": "webhook", "webhook_url": receiver.url, "template": template });

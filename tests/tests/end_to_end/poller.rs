@@ -279,3 +279,19 @@ async fn sources_at_one_place_share_requests_and_a_dead_rpc_holds_up_no_other() 
         "four for the admin's hundred, and one for a key with other rights"
     );
 }
+
+#[tokio::test]
+async fn ledgers_are_not_given_up_while_the_rpc_that_holds_them_is_briefly_down() {
+    let mut watching = Watching::start(json!({})).await;
+    let short = FakeRpc::with_clock(watching.app.clock.clone()).await;
+    watching.app.patch(&watching.path, json!({ "fallback_rpc_urls": [short.url] })).await;
+    watching.app.stop().await;
+    watching.pay(7);
+    for rpc in [&watching.rpc, &short] {
+        rpc.chain().close(500);
+    }
+    short.chain().oldest = 400;
+    watching.rpc.chain().faults.extend((0..5).map(|_| Fault::Http(429, &[], "")));
+    watching.app.restart().await;
+    assert_eq!(watching.values().await, json!(["7"]));
+}

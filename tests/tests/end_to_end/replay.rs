@@ -118,3 +118,34 @@ async fn a_message_that_keeps_failing_is_listed_and_can_be_sent_again() {
         assert_eq!(app.get("/dead_letters").await["dead_letters"], json!([]));
     }
 }
+
+#[tokio::test]
+async fn a_failure_stays_listed_when_its_replay_is_skipped() {
+    let (app, receiver) = (App::start().await, Receiver::answering(500).await);
+    let hook = app.webhook(&receiver, json!({ "retry_schedule": [] })).await;
+    app.publish_numbers(0..1).await;
+    app.until("/statistics", "/total/failed", 1).await;
+    receiver.answer(200);
+    for (is_on, delivered) in [(false, 0), (true, 1)] {
+        app.send("PUT", "/api/preferences/global", json!({ "categories": { "webhook": is_on } }))
+            .await
+            .ok();
+        assert_eq!(replay(&app, &hook, json!({ "failed": true })).await["delivered"], delivered);
+    }
+}
+
+#[tokio::test]
+async fn an_invocation_that_lambda_gave_up_on_can_be_sent_again() {
+    let app = App::start().await;
+    let record = json!({ "version": "1.0", "requestPayload": { "event_type": "a", "event_id": "1", "data": "x".repeat(100_000) } });
+    app.store.store_dead_letter(&record.to_string()).await.unwrap();
+    app.post(
+        &format!(
+            "/dead_letters/{}/resend",
+            text(&app.get("/dead_letters").await["dead_letters"][0]["id"])
+        ),
+        "",
+    )
+    .await;
+    app.until("/events/1", "/event/data", "x".repeat(100_000)).await;
+}

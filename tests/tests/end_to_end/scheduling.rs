@@ -76,6 +76,8 @@ async fn times_are_read_as_people_write_them() {
         "2100-01-02 05:04+02:00",
         "2100-01-01t22:04:00.000000-0500",
         " 2100-01-02T03:04z ",
+        "2100-01-02 04:04:00 +0100",
+        "2100-01-02 03:04:00 UTC",
     ] {
         let path = schedule(&app, to(&receiver, app.now(), json!({ "executeAt": written }))).await;
         assert_eq!(app.get(&path).await["executeAt"], "2100-01-02T03:04:00.000Z", "{written}");

@@ -61,6 +61,8 @@ async fn a_mistake_names_its_field_and_stores_nothing() {
     let cases = [
         (json!({ "event_types": [] }), "a filter is required"),
         (json!({ "event_types": ["*"] }), "bare `*`"),
+        (json!({ "event_types": ["order*"] }), "would match nothing"),
+        (json!({ "event_types": ["order.paid "] }), "would match nothing"),
         (json!({ "event_types": "a" }), "event_types: invalid type"),
         (json!({ "delivery_method": null }), "delivery_method: is required"),
         (json!({ "delivery_method": "pigeon" }), "delivery_method: unknown variant"),

@@ -22,7 +22,9 @@ fn run(seed: u64) -> u64 {
         .unwrap();
     tokio::task::LocalSet::new().block_on(&runtime, async {
         let world = World::start();
-        let story = tokio::time::timeout(bellhook_model::time::DAY, users::act(&world)).await.expect("a user is stuck");
+        let story = tokio::time::timeout(bellhook_model::time::DAY, users::act(&world))
+            .await
+            .expect("a user is stuck");
         checks::all(&world, story).await;
         world.digest()
     })

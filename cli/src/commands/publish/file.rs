@@ -26,18 +26,44 @@ pub fn events(text: &str, salt: &str) -> Result<Vec<Canonical>, Invalid> {
     };
     let (mut values, mut drafts) =
         (serde_json::Deserializer::from_str(text).into_iter::<&RawValue>(), Vec::new());
+    let mut by_id = std::collections::HashMap::new();
     loop {
         let rest = text[values.byte_offset()..].trim_start();
         let Some(value) = values.next() else { break };
-        let value = value.map_err(|error| at_line(rest, format!("is not valid JSON: {error}")))?;
+        // In JSON Lines, a line that is cut short is only found out on the next.
+        let is_a_line = rest.starts_with("{\"") && !rest.starts_with("{\"events\"");
+        let value = value.map_err(|error| {
+            let place = text.lines().nth(error.line().saturating_sub(1)).filter(|_| !is_a_line);
+            let problem = error.to_string();
+            at_line(
+                place.unwrap_or(rest),
+                format!(
+                    "is not valid JSON: {}",
+                    problem.split(" at line ").next().unwrap_or_default()
+                ),
+            )
+        })?;
         let several = match value.get().starts_with('[') {
             true => serde_json::from_str(value.get()).ok(),
             false => serde_json::from_str(value.get()).map(|batch: Batch<'_>| batch.events).ok(),
         };
         for entry in several.unwrap_or_else(|| vec![value]) {
-            drafts.push(
-                check(entry.get()).map_err(|invalid| at_line(entry.get(), invalid.to_string()))?,
-            );
+            let draft =
+                check(entry.get()).map_err(|invalid| at_line(entry.get(), invalid.to_string()))?;
+            if let Some(id) = draft.view().str_at("event_id") {
+                let first = *by_id
+                    .entry((draft.view().str_at("user_id").map(String::from), id.to_string()))
+                    .or_insert(drafts.len());
+                if drafts.get(first).is_some_and(|first| *first != draft) {
+                    return Err(at_line(
+                        entry.get(),
+                        format!(
+                            "another event has the event_id `{id}`, so this one would be dropped"
+                        ),
+                    ));
+                }
+            }
+            drafts.push(draft);
         }
     }
     if drafts.is_empty() {

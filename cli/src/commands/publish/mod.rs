@@ -9,6 +9,7 @@ use anyhow::{Context as _, Result};
 use bellhook_model::Invalid;
 use bellhook_model::ids::Token;
 use bellhook_model::publication::MAX_BATCH;
+use bellhook_model::text::count_fitting;
 use clap::Args;
 use serde_json::json;
 
@@ -44,7 +45,7 @@ pub struct Publish {
     entity_id: Option<String>,
     #[arg(long, short)]
     file: Option<PathBuf>,
-    /// Give a file's events new ids, so that they are delivered again
+    /// Deliver a file's events again, but for those that have an event_id of their own
     #[arg(long, requires = "file")]
     again: bool,
 }
@@ -53,6 +54,9 @@ impl Publish {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let client = context.client()?;
         if let Some(event_type) = &self.event_type {
+            if event_type.starts_with(['{', '[']) || std::path::Path::new(event_type).is_file() {
+                return Err(Invalid::new("TYPE", "looks like JSON or a file; give a file with --file, and whole events on standard input").into());
+            }
             let event = json!({ "event_type": event_type, "event_id": self.id, "entity_type": self.entity_type, "entity_id": self.entity_id });
             let call =
                 client.post(&["events"], with_json(event, &[("data", self.event_data.as_ref())])?);
@@ -85,12 +89,10 @@ impl Publish {
 
         let (bar, mut rest) = (progress(events.len() as u64, "events"), &events[..]);
         while !rest.is_empty() {
-            let bytes_before = rest.iter().scan(0, |bytes, event| {
-                Some(std::mem::replace(bytes, *bytes + event.text().len()))
-            });
-            let (batch, after) = rest.split_at(
-                bytes_before.take(MAX_BATCH).take_while(|bytes| *bytes < BATCH_BYTES).count(),
-            );
+            let (batch, after) = rest.split_at(count_fitting(
+                rest.iter().take(MAX_BATCH).map(|event| event.text().len()),
+                BATCH_BYTES,
+            ));
             let body = format!(
                 r#"{{"events":[{}]}}"#,
                 batch.iter().map(|event| event.text()).collect::<Vec<_>>().join(",")

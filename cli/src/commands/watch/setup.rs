@@ -113,8 +113,8 @@ impl Watch {
         Ok(())
     }
 
+    /// It keeps every name, so that a misspelt `--event` costs no one an event.
     async fn source(&self, client: &Client, before: &Place) -> Result<Value> {
-        let events = Some(&self.events).filter(|names| !names.is_empty());
         let old = client
             .all("sources")
             .await?
@@ -127,8 +127,11 @@ impl Watch {
             let path = ["sources", id];
             let moved = client.patch(&path, json!({ "rpc_url": self.rpc_url })).text().await;
             // An RPC that is down is waited for. One that is refused may be on another network.
-            if moved.err().is_none_or(|failure| failure.status == Some(422)) {
-                let source = client.patch(&path, json!({ "events": events })).json().await?;
+            if moved.as_ref().err().is_none_or(|failure| failure.status == Some(422)) {
+                moved.err().inspect(|failure| {
+                    note(format_args!("Keeping the RPC of the last run. {failure}"))
+                });
+                let source = client.get(&path).json().await?;
                 let is_earlier = |start: &u32| {
                     before.source_id != *id || before.start_ledger.is_none_or(|old| *start < old)
                 };
@@ -141,7 +144,7 @@ impl Watch {
                 return Ok(source);
             }
         }
-        let new = json!({ "name": OWNER, "contract": self.contract, "network": self.network, "rpc_url": self.rpc_url, "events": events, "start_ledger": self.start_ledger });
+        let new = json!({ "name": OWNER, "contract": self.contract, "network": self.network, "rpc_url": self.rpc_url, "start_ledger": self.start_ledger });
         let source = client.post(&["sources"], without_unset(new)).json().await?;
         if let Some(id) = &old_id {
             client.delete(&["sources", id]).text().await?;

@@ -64,10 +64,9 @@ pub async fn explain_event(
     Reader(caller): Reader,
     Path(event_id): Path<String>,
 ) -> ApiResult<Json<Explanation>> {
-    let logged = store
-        .find_event(&caller.user, &event_id)
-        .await?
-        .ok_or_else(|| ApiError::not_found("event in the log"))?;
+    let logged = store.find_event(&caller.user, &event_id).await?.ok_or_else(|| {
+        ApiError::not_found(&format!("event in the log of the user `{}`", caller.user))
+    })?;
     let mut subscriptions = store.current_subscriptions(&caller.user).await?;
     let questions = subscriptions
         .iter()

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use axum::extract::State;
 use bellhook_model::subscription::Method;
+use bellhook_model::text::is_near;
 use bellhook_model::{Invalid, Timestamp, UserId};
 use bellhook_store::Store;
 use bellhook_store::records::preferences::Preferences;
@@ -61,9 +62,12 @@ pub async fn put_preferences(
     let user = caller.acting_as(Some(user))?.user;
     for name in change.categories.keys() {
         Invalid::check_label("categories", name, 100)?;
+        // Names of the application's own are allowed, so only a slip of one letter counts as a typo.
+        let is_slip = |method: &&Method| method.name() != name && is_near(name, method.name());
         if let Some(method) = Method::ALL
             .iter()
-            .find(|method| method.name() != name && method.name().eq_ignore_ascii_case(name.trim()))
+            .find(is_slip)
+            .filter(|_| Method::ALL.iter().all(|method| method.name() != name))
         {
             return Err(Invalid::new(
                 format!("categories.{name}"),

@@ -144,7 +144,7 @@ pub async fn start_replay(
     if !sendable(&store, &caller, id).await?.is_active() {
         return Err(ApiError::conflict(
             "SUBSCRIPTION_INACTIVE",
-            r#"the subscription is not active; resume it with {"active":true}, which also catches up"#,
+            r#"the subscription is not active; resuming it also catches up: `bellhook subscriptions resume`, or PATCH {"active":true}"#,
         ));
     }
     let span = request.span(&store, &caller.user).await?;

@@ -10,11 +10,33 @@ use super::filters::{FILTERS, TESTS};
 
 type Checked = Result<(), String>;
 
-pub fn check(source: &str) -> Checked {
-    statement(
-        &minijinja::machinery::parse(source, super::NAME, Default::default())
-            .map_err(|error| error.to_string())?,
-    )
+pub fn check(source: &str, makes_json: bool) -> Checked {
+    let tree = minijinja::machinery::parse(source, super::NAME, Default::default())
+        .map_err(|error| error.to_string())?;
+    statement(&tree)?;
+    if makes_json && inserts_within_quotes(&tree, &mut false) {
+        return Err(
+            r#"values bring their own quotes in JSON, so write {"id": {{ event_id }}}"#.into()
+        );
+    }
+    Ok(())
+}
+
+fn inserts_within_quotes(found: &Stmt<'_>, is_open: &mut bool) -> bool {
+    let parts: [&[Stmt<'_>]; 2] = match found {
+        Stmt::EmitExpr(_) => return *is_open,
+        Stmt::EmitRaw(text) => {
+            *is_open ^=
+                text.raw.replace("\\\\", "").replace("\\\"", "").matches('"').count() % 2 == 1;
+            return false;
+        }
+        Stmt::Template(template) => [&template.children, &[]],
+        Stmt::IfCond(choice) => [&choice.true_body, &choice.false_body],
+        Stmt::ForLoop(each) => [&each.body, &each.else_body],
+        _ => return false,
+    };
+    parts[0].iter().any(|part| inserts_within_quotes(part, is_open))
+        || parts[1].iter().any(|part| inserts_within_quotes(part, is_open))
 }
 
 fn statement(found: &Stmt<'_>) -> Checked {

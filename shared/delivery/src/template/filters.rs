@@ -11,11 +11,11 @@ pub const FILTERS: &[&str] =
     &["decimals", "default", "join", "length", "lower", "short", "truncate", "upper"];
 pub const TESTS: &[&str] = &["defined"];
 
-/// What a filter looks at of a long text, in code points.
-const MAX_TEXT: usize = 8_000;
+/// About how many bytes of a large value a filter looks at.
+const MAX_TEXT: usize = 4_096;
 
 pub fn add_to(environment: &mut Environment<'_>) {
-    let text = |value: &Value| shorten(&to_text(value), MAX_TEXT).into_owned();
+    let text = |value: &Value| to_text(value, MAX_TEXT);
     environment.add_filter("decimals", move |value: Value, decimals: u8| {
         with_decimals(&text(&value), decimals)
     });
@@ -30,8 +30,13 @@ pub fn add_to(environment: &mut Environment<'_>) {
         shorten(&text(&value), length).into_owned()
     });
     environment.add_filter("join", move |value: Value, separator: Option<String>| {
-        let items: Vec<_> =
-            value.try_iter().into_iter().flatten().take(100).map(|item| text(&item)).collect();
+        let items: Vec<_> = value
+            .try_iter()
+            .into_iter()
+            .flatten()
+            .take(100)
+            .map(|item| to_text(&item, 256))
+            .collect();
         shorten(&items.join(&shorten(separator.as_deref().unwrap_or(", "), 10)), MAX_TEXT)
             .into_owned()
     });
@@ -46,28 +51,34 @@ pub fn add_to(environment: &mut Environment<'_>) {
     environment.add_test("defined", |value: Value| !is_nothing(&value));
 }
 
-pub fn to_text(value: &Value) -> String {
+/// Stops soon after `limit` bytes, so that the work does not grow with the value.
+pub fn to_text(value: &Value, limit: usize) -> String {
     match value.as_str() {
-        Some(text) => text.into(),
+        Some(text) => text[..text.ceil_char_boundary(limit + 1)].into(),
         None if is_nothing(value) => String::new(),
-        None => to_json(value),
+        None => to_json(value, limit),
     }
 }
 
-pub fn to_json(value: &Value) -> String {
-    let items = || value.try_iter().into_iter().flatten();
-    let member = |key: Value| {
-        format!("{}:{}", to_json(&key), to_json(&value.get_item(&key).unwrap_or_default()))
-    };
-    match value.kind() {
-        ValueKind::Undefined | ValueKind::None => "null".into(),
-        ValueKind::Bool => value.is_true().to_string(),
-        ValueKind::Number => value.to_string(),
-        ValueKind::String if value.is_safe() => value.to_string(),
-        ValueKind::Seq | ValueKind::Iterable => {
-            format!("[{}]", items().map(|item| to_json(&item)).collect::<Vec<_>>().join(","))
+pub fn to_json(value: &Value, limit: usize) -> String {
+    let (open, close) = match value.kind() {
+        ValueKind::Seq | ValueKind::Iterable => ('[', ']'),
+        ValueKind::Map => ('{', '}'),
+        ValueKind::Undefined | ValueKind::None => return "null".into(),
+        ValueKind::Bool => return value.is_true().to_string(),
+        ValueKind::String if !value.is_safe() => {
+            return serde_json::Value::from(to_text(value, limit)).to_string();
         }
-        ValueKind::Map => format!("{{{}}}", items().map(member).collect::<Vec<_>>().join(",")),
-        _ => serde_json::Value::from(value.to_string()).to_string(),
+        _ => return value.to_string(),
+    };
+    let mut json = String::from(open);
+    for item in value.try_iter().into_iter().flatten() {
+        let Some(left) = limit.checked_sub(json.len()) else { break };
+        json.extend([if json.len() > 1 { "," } else { "" }, &to_json(&item, left)]);
+        if open == '{' {
+            json.extend([":", &to_json(&value.get_item(&item).unwrap_or_default(), left)]);
+        }
     }
+    json.push(close);
+    json
 }

@@ -5,8 +5,10 @@ mod filters;
 
 use std::io;
 
+use bellhook_model::filter::EVENT_FIELDS;
 use bellhook_model::json::Json;
 use bellhook_model::subscription::Method;
+use bellhook_model::text::suggest;
 use bellhook_model::{Event, Invalid};
 use minijinja::value::ValueKind;
 use minijinja::{Environment, UndefinedBehavior, Value};
@@ -19,7 +21,7 @@ const MAX_SOURCE_BYTES: usize = 4 * 1024;
 const MAX_OUTPUT_BYTES: usize = 64 * 1024;
 
 /// About one unit for each value inserted and each turn of a loop.
-const FUEL: u64 = 5_000;
+const FUEL: u64 = 2_000;
 
 pub struct Template(Environment<'static>);
 
@@ -36,21 +38,35 @@ impl Template {
             Method::Sse => {
                 return Err(invalid("a stream sends events as they are, and takes no template"));
             }
-            Method::Webhook | Method::Sqs | Method::Eventbridge => filters::to_json,
-            Method::Discord => |value| discord::escape(&filters::to_text(value)),
-            Method::Slack => |value| slack::escape(&filters::to_text(value)),
+            Method::Webhook | Method::Sqs | Method::Eventbridge => {
+                |value| filters::to_json(value, MAX_OUTPUT_BYTES)
+            }
+            Method::Discord => |value| discord::escape(&filters::to_text(value, MAX_OUTPUT_BYTES)),
+            Method::Slack => |value| slack::escape(&filters::to_text(value, MAX_OUTPUT_BYTES)),
             // The first line of an email is its subject, and no value may end it.
             Method::Email | Method::Sms => {
-                |value| filters::to_text(value).replace(['\r', '\n'], " ")
+                |value| filters::to_text(value, MAX_OUTPUT_BYTES).replace(['\r', '\n'], " ")
             }
         };
-        allowed::check(source).map_err(invalid)?;
+        allowed::check(
+            source,
+            matches!(method, Method::Webhook | Method::Sqs | Method::Eventbridge),
+        )
+        .map_err(invalid)?;
         let mut environment = Environment::empty();
         environment.set_fuel(Some(FUEL));
         environment.set_undefined_behavior(UndefinedBehavior::Chainable);
         environment.set_formatter(move |out, _, value| Ok(out.write_str(&escape(value))?));
         filters::add_to(&mut environment);
         environment.add_template_owned(NAME, source.to_owned()).map_err(invalid)?;
+        let known = [&["event", "title", "amount", "link"], EVENT_FIELDS].concat();
+        let used = environment.get_template(NAME).map_err(invalid)?.undeclared_variables(false);
+        if let Some(name) = used.iter().filter(|name| !known.contains(&name.as_str())).min() {
+            return Err(invalid(format!(
+                "unknown variable `{name}` (a field of your own is `event.{name}`); {}",
+                suggest(name, &known)
+            )));
+        }
         Ok(Self(environment))
     }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 pub use condition::{Conditions, Membership, Memberships};
 pub use index::Index;
+pub use paths::EVENT as EVENT_FIELDS;
 
 use crate::event::{STELLAR_ENTITY_TYPE, STELLAR_PREFIX};
 use crate::{Event, Invalid};
@@ -59,6 +60,15 @@ impl Filter {
         }
         if self.event_types.iter().any(|entry| entry == "*") {
             let problem = "a bare `*` is not allowed; name the types, or a prefix as in `order.*`";
+            return Err(Invalid::new("event_types", problem));
+        }
+        let is_slip = |entry: &&String| {
+            entry.trim() != *entry || type_prefix(entry).unwrap_or(entry).contains('*')
+        };
+        if let Some(entry) = self.event_types.iter().find(is_slip) {
+            let problem = format!(
+                "`{entry}` would match nothing; a type has no space around it, and `*` only at its end, as in `order.*`"
+            );
             return Err(Invalid::new("event_types", problem));
         }
         if let Some(peer) = &self.sync_peer_id {

@@ -3,7 +3,7 @@
 use crate::Invalid;
 use crate::text::suggest;
 
-const EVENT: &[&str] = &[
+pub const EVENT: &[&str] = &[
     "data",
     "event_id",
     "event_type",

@@ -5,7 +5,12 @@ use std::cmp::Ordering;
 /// The length of the string literal that `text` begins with, quotes included.
 pub fn string_length(text: &str) -> usize {
     let bytes = text.as_bytes();
-    let mut at = 1;
+    // Most strings are keys and short values, which end before a vector search has begun.
+    let mut at =
+        1 + bytes[1..].iter().take(24).take_while(|byte| !matches!(byte, b'"' | b'\\')).count();
+    if bytes.get(at) == Some(&b'"') {
+        return at + 1;
+    }
     while let Some(offset) = bytes.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
         at += offset;
         if bytes[at] == b'"' {

@@ -21,9 +21,7 @@ pub struct Accepted {
 }
 
 impl Store {
-    /// Once this succeeds, each event will reach its user's log, in the order given.
-    pub async fn accept(&self, events: Vec<(UserId, Event)>) -> Result<()> {
-        let count = events.len() as u64;
+    pub(crate) fn envelopes_for(&self, events: Vec<(UserId, Event)>) -> Vec<Envelope<Accepted>> {
         let mut by_user = BTreeMap::<_, Vec<_>>::new();
         for (user, event) in events {
             by_user.entry(user).or_default().push(event);
@@ -37,6 +35,12 @@ impl Store {
                 envelopes.push(Envelope::new(QueueName::Events, group, user.clone(), now, body));
             }
         }
+        envelopes
+    }
+
+    /// Once this succeeds, each event will reach its user's log, in the order given.
+    pub async fn accept(&self, events: Vec<(UserId, Event)>) -> Result<()> {
+        let (count, envelopes) = (events.len() as u64, self.envelopes_for(events));
         self.send(&envelopes).await?;
         for Envelope { user, body, .. } in &envelopes {
             tracing::debug!(target: TRAIL, event_ids = body.events.iter().map(Event::id).collect::<Vec<_>>().join(" "), user_id = %user, "accepted");

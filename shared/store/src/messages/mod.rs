@@ -14,10 +14,12 @@ pub(crate) use job::MAX_PER_JOB;
 pub use job::{Job, Origin, Pending, Route};
 
 use crate::ports::{Incoming, MAX_DELAY, MAX_ITEMS, Outgoing, QueueName};
-use crate::record::pack;
 use crate::{Error, Result, Store};
 
 const FORMAT: u8 = 1;
+
+/// Events are shared until they are written out, so this bounds the memory that a wide fanout takes.
+const CALL_BYTES: usize = 3 * 1024 * 1024;
 
 /// Says all that is needed to queue its body again, whatever the body is.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -78,9 +80,18 @@ impl Store {
                     envelope.due.since(now).min(MAX_DELAY)
                 },
             };
-            let for_queue: Vec<_> = envelopes.iter().filter(|e| e.queue == queue).collect();
-            for batch in pack(for_queue, MAX_ITEMS, |_| 0) {
-                self.queue.send(queue, batch.into_iter().map(outgoing).collect()).await?;
+            let (mut batch, mut bytes) = (Vec::new(), 0);
+            for envelope in envelopes {
+                if envelope.queue == queue {
+                    bytes += batch.push_mut(outgoing(envelope)).body.len();
+                }
+                if batch.len() == MAX_ITEMS || bytes >= CALL_BYTES {
+                    self.queue.send(queue, std::mem::take(&mut batch)).await?;
+                    bytes = 0;
+                }
+            }
+            if !batch.is_empty() {
+                self.queue.send(queue, batch).await?;
             }
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! Messages that a function kept failing on, stored so that they can be sent again.
 
 use bellhook_model::ids::digest;
+use bellhook_model::publication::from_aws;
 use bellhook_model::text::shorten;
 use bellhook_model::{Timestamp, UserId};
 use serde::{Deserialize, Serialize};
@@ -34,6 +35,28 @@ fn key(user: &UserId, id: &str) -> Key {
 
 impl Store {
     pub async fn store_dead_letter(&self, message: &str) -> Result<()> {
+        // What Lambda leaves of an asynchronous call to the ingest function that kept failing.
+        #[derive(Deserialize)]
+        struct FailedInvocation<'a> {
+            #[serde(rename = "requestPayload", borrow)]
+            payload: &'a RawValue,
+        }
+        let invocation = serde_json::from_str::<FailedInvocation<'_>>(message).ok();
+        let Some(events) =
+            invocation.and_then(|failed| from_aws(failed.payload.get(), self.now()).ok())
+        else {
+            return self.store_one(message).await;
+        };
+        for envelope in self.envelopes_for(events) {
+            self.store_one(
+                &serde_json::to_string(&envelope).expect("messages have string keys only"),
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
+    async fn store_one(&self, message: &str) -> Result<()> {
         let now = self.now();
         let (user, due, content) = match Envelope::parse(message) {
             Ok(envelope) => (envelope.user.clone(), envelope.due, Content::Message(envelope)),

@@ -130,7 +130,7 @@ impl Ledger {
         if step.outcome.is_unsent() {
             let unsent = Unsent { logged: logged.clone(), step: step.clone() };
             self.writes.push(put(key(), &unsent).until(step.at + FAILURE_RETENTION));
-        } else if may_be_listed && step.outcome != Outcome::Retrying {
+        } else if may_be_listed && step.outcome == Outcome::Delivered {
             self.writes.push(Write::delete(key()));
         }
         let (event_id, event_type) = (event.id().into(), event.event_type().into());

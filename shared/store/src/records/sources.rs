@@ -142,12 +142,13 @@ impl Store {
         .await
     }
 
-    /// Forgets the event in transit if it has reached the log.
+    /// Forgets what was in transit and has reached the log.
     pub async fn note_arrival(&self, source: &mut Source) -> Result<()> {
-        if let Some(in_transit) = &source.in_transit
-            && self.marker(&source.user_id, &in_transit.event_id).await?.is_some()
+        while let Some(in_transit) = &mut source.in_transit
+            && self.marker(&source.user_id, &in_transit.milestones[0].0).await?.is_some()
         {
-            source.in_transit = None;
+            in_transit.logged_through = in_transit.milestones.remove(0).1;
+            source.in_transit.take_if(|in_transit| in_transit.milestones.is_empty());
         }
         Ok(())
     }
