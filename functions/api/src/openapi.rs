@@ -7,7 +7,7 @@ use axum::routing::get;
 use bellhook_web::{ErrorBody, Json};
 use utoipa::openapi::path::{ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa::openapi::{Content, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{OpenApi, PartialSchema};
 
 use crate::{App, Routes};
@@ -50,8 +50,29 @@ fn complete(routes: &utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi {
                 .into_iter()
                 .flatten()
         {
+            for response in operation.responses.responses.values_mut() {
+                // OpenAPI requires a description.
+                if let RefOr::T(response) = response
+                    && response.description.is_empty()
+                {
+                    response.description = "The answer".into();
+                }
+            }
             operation.responses.responses.insert("default".into(), error.clone().into());
-            operation.parameters.get_or_insert_default().push(user.clone().into());
+            // Only a tuple of path parameters is inferred from a handler.
+            let names: Vec<_> = path
+                .split('/')
+                .filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'))
+                .collect();
+            let parameters = operation.parameters.get_or_insert_default();
+            if let [name] = names[..] {
+                let lone = ParameterBuilder::new()
+                    .name(name)
+                    .parameter_in(ParameterIn::Path)
+                    .required(Required::True);
+                parameters.push(lone.schema(Some(String::schema())).build().into());
+            }
+            parameters.push(user.clone().into());
             let tag = path.trim_start_matches("/api").split('/').nth(1).unwrap_or_default();
             operation.tags =
                 Some(vec![if tag.contains("subscri") { "subscriptions" } else { tag }.into()]);

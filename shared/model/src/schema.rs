@@ -29,10 +29,11 @@ fn text() -> ObjectBuilder {
 
 schema!(Timestamp as "Timestamp": text().format(Some(SchemaFormat::KnownFormat(KnownFormat::DateTime))));
 schema!(Secret as "Secret": text());
-schema!(Canonical as "Json": ObjectBuilder::new().schema_type(SchemaType::AnyValue));
+schema!(Canonical as "Json": ObjectBuilder::new()
+    .schema_type(SchemaType::from_iter([Type::Object, Type::Array, Type::String, Type::Number, Type::Boolean])));
 schema!(Event as "Event": ObjectBuilder::new()
     .description(Some("Keeps every field that it was published with. Only `event_type` has to be given."))
     .property("event_type", text())
     .required("event_type")
     .property("event_id", String::schema())
-    .property("data", Canonical::schema()));
+    .property("data", ObjectBuilder::new().schema_type(SchemaType::AnyValue)));
