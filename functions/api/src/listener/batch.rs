@@ -100,8 +100,17 @@ fn check(body: View<'_>) -> Result<usize, Vec<BatchError>> {
     }
 }
 
+/// A bad batch gets a report; a bad query gets the usual error.
+#[derive(ToSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only describes the answer in the OpenAPI document")]
+enum Refusal {
+    Batch(BatchReport),
+    Request(bellhook_web::ErrorBody),
+}
+
 /// Validate a batch of `{id, recipient, channel, message}`
-#[utoipa::path(post, path = "/api/notifications/validate-batch", request_body = Canonical, responses((status = 200, body = BatchReport), (status = 400, body = BatchReport)))]
+#[utoipa::path(post, path = "/api/notifications/validate-batch", request_body = Canonical, responses((status = 200, body = BatchReport), (status = 400, body = Refusal)))]
 pub async fn validate_batch(
     State(store): State<Store>,
     _: Caller,
