@@ -341,7 +341,9 @@ async fn they_are_listed_by_status_and_paged() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn with_schedulers_racing_ten_thousand_due_in_a_minute_go_out_once_each() {
-    let (app, receiver) = (App::start().await, Receiver::start().await);
+    // The clock leaps 75 s below. A lock must outlast that, or a send in flight is rightly repeated.
+    let app = App::with(&[("SCHEDULER_LOCK_TIMEOUT_MS", "600000")]).await;
+    let receiver = Receiver::start().await;
     let (start, budget) = (app.now() + HOUR, Budget::of(PATIENCE));
     let create = |n: u64| {
         schedule(
