@@ -6,6 +6,7 @@ import contextlib
 import json
 import math
 import time
+from collections import defaultdict
 
 from aiohttp import ClientSession, web
 
@@ -17,6 +18,8 @@ from rig.stack import Json
 
 MAX_PAYLOAD_BYTES = 6 * 1024 * 1024
 SECONDS = {"minute": 60, "minutes": 60, "hour": 3_600, "hours": 3_600}
+
+TURNS: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
 
 async def sqs(http: ClientSession, upstream: str, operation: str, **body: Json) -> Json:
@@ -39,16 +42,23 @@ async def poll_queue(function: Function, mapping: Json, proxy: Proxy) -> None:
     async def call(operation: str, **body: Json) -> Json:
         return await sqs(proxy.http, proxy.upstream, operation, QueueUrl=url, **body)
 
+    # LocalStack frees a FIFO group when the first of its messages comes back, where SQS waits for
+    # them all. So no copy may receive while another is handing a batch back.
+    is_fifo = url.endswith(".fifo")
+    turn = TURNS[url] if is_fifo else asyncio.Lock()
+
     while True:
-        received = await call(
-            "ReceiveMessage",
-            MaxNumberOfMessages=mapping["BatchSize"],
-            WaitTimeSeconds=5,
-            MessageSystemAttributeNames=["All"],
-        )
+        async with turn:
+            received = await call(
+                "ReceiveMessage",
+                MaxNumberOfMessages=mapping["BatchSize"],
+                WaitTimeSeconds=0 if is_fifo else 5,
+                MessageSystemAttributeNames=["All"],
+            )
         if not (messages := received.get("Messages")):
+            await asyncio.sleep(0.1)
             continue
-        if not url.endswith(".fifo") and faults.strikes("reordered batch"):
+        if not is_fifo and faults.strikes("reordered batch"):
             messages.reverse()
         records = [
             {
@@ -80,7 +90,8 @@ async def poll_queue(function: Function, mapping: Json, proxy: Proxy) -> None:
                 for n, message in enumerate(chosen)
             ]
             if entries:
-                await call(operation, Entries=entries)
+                async with turn:
+                    await call(operation, Entries=entries)
 
 
 async def run_timer(function: Function, schedule: str, seconds: float | None) -> None:
