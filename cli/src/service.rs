@@ -40,7 +40,7 @@ impl Service {
                 QueueName::Webhook,
                 Arc::new(bellhook_webhook::courier(ours(), out())),
                 8,
-                128 * KILOBYTE,
+                64 * KILOBYTE,
             ),
             (
                 QueueName::Discord,

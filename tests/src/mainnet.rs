@@ -45,7 +45,15 @@ impl Capture {
                 operation: ledger << 32 | transaction << 12 | operation,
                 index: index as u32,
             };
-            chain.add_at(id, json!({ "contractId": row["contractId"], "txHash": row["txHash"], "topic": row["topic"], "value": row["value"] }));
+            chain.add_at(
+                id,
+                json!({
+                    "contractId": row["contractId"],
+                    "txHash": row["txHash"],
+                    "topic": row["topic"],
+                    "value": row["value"],
+                }),
+            );
             rows.insert(id.to_string(), row.clone());
         }
         assert_eq!(rows.len(), 213);

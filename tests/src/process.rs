@@ -171,3 +171,10 @@ impl Running {
             .unwrap()
     }
 }
+
+/// The most memory that a process has held, on Linux.
+pub fn peak_megabytes(process: u32) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    line.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1_024
+}

@@ -59,29 +59,12 @@ pub struct FakeRpc {
 }
 
 impl FakeRpc {
-    /// Testnet, with ledgers 1 to 100.
     pub async fn start() -> Self {
         Self::with_clock(Arc::new(SystemClock)).await
     }
 
     pub async fn with_clock(clock: Arc<dyn Clock>) -> Self {
-        let chain = Arc::new(Mutex::new(Chain {
-            passphrase: xdr::TESTNET.into(),
-            oldest: 1,
-            latest: 100,
-            lag: 0,
-            oldest_rises_by: 0,
-            max_limit: 10_000,
-            is_old_version: false,
-            is_down: false,
-            faults: VecDeque::new(),
-            calls: HashMap::new(),
-            errors: 0,
-            events: BTreeMap::new(),
-            closes: BTreeMap::from([(100, clock.now())]),
-            resets: 0,
-            clock,
-        }));
+        let chain = Arc::new(Mutex::new(Chain::new(clock)));
         let shared = chain.clone();
         Self {
             url: serve(
@@ -107,6 +90,27 @@ impl FakeRpc {
 }
 
 impl Chain {
+    /// Testnet, with ledgers 1 to 100.
+    pub fn new(clock: Arc<dyn Clock>) -> Self {
+        Self {
+            passphrase: xdr::TESTNET.into(),
+            oldest: 1,
+            latest: 100,
+            lag: 0,
+            oldest_rises_by: 0,
+            max_limit: 10_000,
+            is_old_version: false,
+            is_down: false,
+            faults: VecDeque::new(),
+            calls: HashMap::new(),
+            errors: 0,
+            events: BTreeMap::new(),
+            closes: BTreeMap::from([(100, clock.now())]),
+            resets: 0,
+            clock,
+        }
+    }
+
     pub fn close(&mut self, ledgers: u32) {
         self.latest += ledgers;
         self.closes.insert(self.latest, self.clock.now());
@@ -114,7 +118,11 @@ impl Chain {
 
     /// To the ledger that closes next, in a transaction of its own.
     pub fn add(&mut self, contract: &str, topics: &[ScVal], value: &ScVal) {
-        self.add_raw(json!({ "contractId": contract, "topic": topics.iter().map(xdr::encode).collect::<Vec<_>>(), "value": xdr::encode(value) }));
+        self.add_raw(json!({
+            "contractId": contract,
+            "topic": topics.iter().map(xdr::encode).collect::<Vec<_>>(),
+            "value": xdr::encode(value),
+        }));
     }
 
     pub fn add_raw(&mut self, fields: Value) {
@@ -127,7 +135,14 @@ impl Chain {
     pub fn add_at(&mut self, id: Cursor, fields: Value) {
         let hash = hex::encode(digest(&[&id.operation.to_be_bytes(), &[self.resets]]));
         let time = self.clock.now().to_string()[..19].to_owned() + "Z";
-        let usual = json!({ "type": "contract", "id": id, "ledger": id.ledger(), "ledgerClosedAt": time, "txHash": hash, "inSuccessfulContractCall": true });
+        let usual = json!({
+            "type": "contract",
+            "id": id,
+            "ledger": id.ledger(),
+            "ledgerClosedAt": time,
+            "txHash": hash,
+            "inSuccessfulContractCall": true,
+        });
         let mut event = merged(usual, fields);
         event.as_object_mut().unwrap().retain(|name, value| name != "topic" || *value != json!([]));
         self.events.insert(
@@ -151,7 +166,7 @@ impl Chain {
         self.closes.range(ledger..).next().map_or(0, |(_, time)| time.seconds()).to_string()
     }
 
-    fn answer(&mut self, request: &Value) -> Response {
+    pub fn answer(&mut self, request: &Value) -> Response {
         let method = request["method"].as_str().unwrap_or_default();
         *self.calls.entry(method.into()).or_default() += 1;
         self.oldest = (self.oldest + self.oldest_rises_by).min(self.latest);
@@ -162,12 +177,22 @@ impl Chain {
         };
         let result = match (fault, method) {
             (Some(Fault::Http(status, headers, body)), _) => {
-                return (StatusCode::from_u16(status).unwrap(), axum::response::AppendHeaders(headers.iter().copied()), body).into_response();
+                let headers = axum::response::AppendHeaders(headers.iter().copied());
+                return (StatusCode::from_u16(status).unwrap(), headers, body).into_response();
             }
             (Some(Fault::Error(code, message)), _) => Err((code, message.into())),
-            _ if request["jsonrpc"] != "2.0" || request["params"].is_array() => Err((INVALID_PARAMS, "invalid parameters".into())),
-            (None, "getNetwork") => Ok(json!({ "passphrase": self.passphrase, "protocolVersion": 28 }).to_string()),
-            (None, "getHealth") => Ok(json!({ "status": "healthy", "latestLedger": self.latest - self.lag, "oldestLedger": self.oldest }).to_string()),
+            _ if request["jsonrpc"] != "2.0" || request["params"].is_array() => {
+                Err((INVALID_PARAMS, "invalid parameters".into()))
+            }
+            (None, "getNetwork") => {
+                Ok(json!({ "passphrase": self.passphrase, "protocolVersion": 28 }).to_string())
+            }
+            (None, "getHealth") => Ok(json!({
+                "status": "healthy",
+                "latestLedger": self.latest - self.lag,
+                "oldestLedger": self.oldest,
+            })
+            .to_string()),
             (None, "getEvents") => self.get_events(&request["params"]),
             _ => Err((-32601, "method not found".into())),
         };
@@ -229,11 +254,18 @@ impl Chain {
             .take(limit as usize)
             .collect();
 
-        let mut rest = json!({ "cursor": if found.len() as u64 == limit { *found[found.len() - 1].0 } else { last }, "latestLedger": latest });
+        let mut rest = json!({
+            "cursor": if found.len() as u64 == limit { *found[found.len() - 1].0 } else { last },
+            "latestLedger": latest,
+        });
         if !self.is_old_version {
             rest = merged(
                 rest,
-                json!({ "oldestLedger": self.oldest, "latestLedgerCloseTime": self.close_time(latest), "oldestLedgerCloseTime": self.close_time(self.oldest) }),
+                json!({
+                    "oldestLedger": self.oldest,
+                    "latestLedgerCloseTime": self.close_time(latest),
+                    "oldestLedgerCloseTime": self.close_time(self.oldest),
+                }),
             );
         }
         let events: Vec<_> = found.iter().map(|(_, (_, json))| json.as_str()).collect();

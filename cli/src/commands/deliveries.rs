@@ -41,10 +41,11 @@ impl Deliveries {
 }
 
 #[derive(Args)]
-#[command(
-    after_help = "Examples:\n  bellhook replay SUBSCRIPTION --failed\n  bellhook replay SUBSCRIPTION --since 2030-01-02T09:00Z --until 2030-01-02T10:00Z"
-)]
-#[command(group = clap::ArgGroup::new("what").args(["event", "failed", "since", "until", "from", "to"]).required(true).multiple(true))]
+#[command(after_help = "Examples:
+  bellhook replay SUBSCRIPTION --failed
+  bellhook replay SUBSCRIPTION --since 2030-01-02T09:00Z --until 2030-01-02T10:00Z")]
+#[command(group = clap::ArgGroup::new("what")
+    .args(["event", "failed", "since", "until", "from", "to"]).required(true).multiple(true))]
 pub struct Replay {
     subscription: String,
     /// One event
@@ -69,7 +70,14 @@ pub struct Replay {
 impl Replay {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let (client, id) = (context.client()?, self.subscription.as_str());
-        let request = json!({ "event_id": self.event, "failed": self.failed, "since": self.since, "until": self.until, "from_sequence": self.from, "to_sequence": self.to });
+        let request = json!({
+            "event_id": self.event,
+            "failed": self.failed,
+            "since": self.since,
+            "until": self.until,
+            "from_sequence": self.from,
+            "to_sequence": self.to,
+        });
         let start = client.post(&["subscriptions", id, "replay"], without_unset(request));
         if self.no_wait {
             return context.output().record(start).await;

@@ -127,7 +127,13 @@ impl Schedule {
             .or(self.payload.clone());
         let payload =
             payload.ok_or_else(|| Invalid::new("", "say what to send: a MESSAGE, or --payload"))?;
-        let body = json!({ "executeAt": self.when.time()?, "notificationType": method, "targetRecipient": address, "priority": self.priority, "maxRetries": self.max_retries });
+        let body = json!({
+            "executeAt": self.when.time()?,
+            "notificationType": method,
+            "targetRecipient": address,
+            "priority": self.priority,
+            "maxRetries": self.max_retries,
+        });
         with_json(body, &[("payload", Some(&payload))])
     }
 

@@ -10,7 +10,10 @@ use crate::instance::{self, DEFAULT_ADDRESS, Instance, Signals};
 use crate::output::{note, print};
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  bellhook serve --data /var/lib/bellhook --listen 0.0.0.0:8787\n\n--help lists the settings.", after_long_help = settings_help())]
+#[command(after_long_help = settings_help(), after_help = "Example:
+  bellhook serve --data /var/lib/bellhook --listen 0.0.0.0:8787
+
+--help lists the settings.")]
 pub struct Serve {
     #[arg(long, env = "BELLHOOK_LISTEN", value_name = "ADDRESS", default_value = DEFAULT_ADDRESS)]
     listen: String,

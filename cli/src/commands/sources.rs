@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{Context, Paging, without_unset};
 use crate::output::{Column, note, plain, print, progress};
 
+const ROOT: &str = "sources";
 const COLUMNS: &[Column] = &[
     ("ID", "/source_id"),
     ("CONTRACT", "/contract"),
@@ -82,31 +83,49 @@ impl Fields {
 
 impl Sources {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        const ROOT: &str = "sources";
         let (client, output) = (context.client()?, context.output());
         match self {
-            Self::List(paging) => output.list(paging.of(client.get(&[ROOT])), ROOT, COLUMNS, "No sources. Add one with `bellhook sources add`.").await,
+            Self::List(paging) => {
+                let if_none = "No sources. Add one with `bellhook sources add`.";
+                output.list(paging.of(client.get(&[ROOT])), ROOT, COLUMNS, if_none).await
+            }
             Self::Add { contract, network, start_ledger, fields } => {
-                output.record(client.post(&[ROOT], fields.with(json!({ "contract": contract, "network": network, "start_ledger": start_ledger })))).await
+                let new = json!({ "contract": contract, "network": network, "start_ledger": start_ledger });
+                output.record(client.post(&[ROOT], fields.with(new))).await
             }
             Self::Show { id } => output.record(client.get(&[ROOT, &id])).await,
-            Self::Edit { id, fields } => output.record(client.patch(&[ROOT, &id], fields.with(json!({})))).await,
-            Self::Delete { id } => output.say(client.delete(&[ROOT, &id]), "Deleted.").await,
-            Self::Backfill { id, from, to } => {
-                let mut source: Value = client.post(&[ROOT, &id, "backfill"], json!({ "start_ledger": from, "end_ledger": to })).json().await?;
-                let ledgers = |source: &Value, field: &str| (source["backfill"][field].as_u64().unwrap_or(0) + 1).saturating_sub(from.into());
-                let (bar, gaps_before) = (progress(ledgers(&source, "end_ledger"), "ledgers"), source["missed_ranges"].clone());
-                while source["backfill"]["done"] == false {
-                    tokio::time::sleep(Duration::from_millis(200)).await;
-                    source = client.get(&[ROOT, &id]).patiently().json().await?;
-                    bar.set_position(ledgers(&source, "read_through_ledger"));
-                }
-                bar.finish_and_clear();
-                if source["missed_ranges"] != gaps_before {
-                    note(format_args!("Some ledgers are older than the RPC's history: {}", plain(&source["missed_ranges"])));
-                }
-                if context.json { print(source) } else { print(format_args!("Read ledgers {from} to {}.", source["backfill"]["end_ledger"])) }
+            Self::Edit { id, fields } => {
+                output.record(client.patch(&[ROOT, &id], fields.with(json!({})))).await
             }
+            Self::Delete { id } => output.say(client.delete(&[ROOT, &id]), "Deleted.").await,
+            Self::Backfill { id, from, to } => backfill(context, &id, from, to).await,
         }
+    }
+}
+
+async fn backfill(context: &Context, id: &str, from: u32, to: Option<u32>) -> Result<()> {
+    let (client, range) = (context.client()?, json!({ "start_ledger": from, "end_ledger": to }));
+    let mut source: Value = client.post(&[ROOT, id, "backfill"], range).json().await?;
+    let ledgers = |source: &Value, field: &str| {
+        (source["backfill"][field].as_u64().unwrap_or(0) + 1).saturating_sub(from.into())
+    };
+    let (bar, gaps_before) =
+        (progress(ledgers(&source, "end_ledger"), "ledgers"), source["missed_ranges"].clone());
+    while source["backfill"]["done"] == false {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        source = client.get(&[ROOT, id]).patiently().json().await?;
+        bar.set_position(ledgers(&source, "read_through_ledger"));
+    }
+    bar.finish_and_clear();
+    if source["missed_ranges"] != gaps_before {
+        note(format_args!(
+            "Some ledgers are older than the RPC's history: {}",
+            plain(&source["missed_ranges"])
+        ));
+    }
+    if context.json {
+        print(source)
+    } else {
+        print(format_args!("Read ledgers {from} to {}.", source["backfill"]["end_ledger"]))
     }
 }

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::{Context, Paging, with_json, without_unset};
 use crate::output::{Column, plain, print};
 
+const ROOT: &str = "subscriptions";
 const COLUMNS: &[Column] = &[
     ("ID", "/subscription_id"),
     ("NAME", "/name"),
@@ -200,30 +201,59 @@ impl Fields {
 
 impl Subscriptions {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        const ROOT: &str = "subscriptions";
         let (client, output) = (context.client()?, context.output());
         match self {
-            Self::List(paging) => output.list(paging.of(client.get(&[ROOT])), ROOT, COLUMNS, "No subscriptions. Make one with `bellhook subscriptions create`.").await,
-            Self::Create(fields) if fields.recipient.chosen().is_none() && !fields.stream => {
-                Err(Invalid::new("", "say where events go: --webhook, --discord, --slack, --email, --sms, --sqs, --eventbridge or --stream").into())
+            Self::List(paging) => {
+                let if_none = "No subscriptions. Make one with `bellhook subscriptions create`.";
+                output.list(paging.of(client.get(&[ROOT])), ROOT, COLUMNS, if_none).await
             }
-            Self::Create(fields) => output.record(client.post(&["subscribe"], fields.body()?)).await,
+            Self::Create(fields) if fields.recipient.chosen().is_none() && !fields.stream => {
+                let problem = "say where events go: --webhook, --discord, --slack, --email, \
+                               --sms, --sqs, --eventbridge or --stream";
+                Err(Invalid::new("", problem).into())
+            }
+            Self::Create(fields) => {
+                output.record(client.post(&["subscribe"], fields.body()?)).await
+            }
             Self::Show { id } => output.record(client.get(&[ROOT, &id])).await,
-            Self::Edit { id, fields } => output.record(client.patch(&[ROOT, &id], fields.body()?)).await,
-            Self::Pause { id } => output.say(client.patch(&[ROOT, &id], json!({ "active": false })), "Paused. Resuming sends what it misses.").await,
+            Self::Edit { id, fields } => {
+                output.record(client.patch(&[ROOT, &id], fields.body()?)).await
+            }
+            Self::Pause { id } => {
+                let pause = client.patch(&[ROOT, &id], json!({ "active": false }));
+                output.say(pause, "Paused. Resuming sends what it misses.").await
+            }
             Self::Resume { id, no_catch_up } => {
                 let words = if no_catch_up { "Resumed." } else { "Resumed, and catching up." };
-                output.say(client.patch(&[ROOT, &id], json!({ "active": true, "catch_up": !no_catch_up })), words).await
+                let change = json!({ "active": true, "catch_up": !no_catch_up });
+                output.say(client.patch(&[ROOT, &id], change), words).await
             }
-            Self::Test { id } => {
-                let describe = |result: &Value| print(format_args!("Answered {} in {} ms. {}", result["status"].as_u64().map_or("nothing".into(), |status| status.to_string()), result["duration_ms"], plain(&result["response"])));
-                let result = output.show(client.post(&[ROOT, &id, "test"], ""), describe).await?;
-                ensure!(result["delivered"] == true, "the sample was not delivered: {}", plain(&result["error"]));
-                Ok(())
+            Self::Test { id } => test(context, &id).await,
+            Self::RotateSecret { id, overlap } => {
+                let rotation = without_unset(json!({ "overlap_seconds": overlap }));
+                output.record(client.post(&[ROOT, &id, "rotate_secret"], rotation)).await
             }
-            Self::RotateSecret { id, overlap } => output.record(client.post(&[ROOT, &id, "rotate_secret"], without_unset(json!({ "overlap_seconds": overlap })))).await,
-            Self::History { id, paging } => output.list(paging.of(client.get(&[ROOT, &id, "history"])), "history", HISTORY, "No changes.").await,
+            Self::History { id, paging } => {
+                let history = paging.of(client.get(&[ROOT, &id, "history"]));
+                output.list(history, "history", HISTORY, "No changes.").await
+            }
             Self::Delete { id } => output.say(client.delete(&[ROOT, &id]), "Deleted.").await,
         }
     }
+}
+
+async fn test(context: &Context, id: &str) -> Result<()> {
+    let describe = |result: &Value| {
+        let status = result["status"].as_u64().map_or("nothing".into(), |code| code.to_string());
+        let (took, answer) = (&result["duration_ms"], plain(&result["response"]));
+        print(format_args!("Answered {status} in {took} ms. {answer}"))
+    };
+    let client = context.client()?;
+    let result = context.output().show(client.post(&[ROOT, id, "test"], ""), describe).await?;
+    ensure!(
+        result["delivered"] == true,
+        "the sample was not delivered: {}",
+        plain(&result["error"])
+    );
+    Ok(())
 }

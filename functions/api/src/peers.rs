@@ -105,7 +105,9 @@ async fn put_peer(
     let url = address::check(Method::Webhook, &fields.peer_url, settings, caller.is_admin())
         .map_err(|problem| Invalid::new("peer_url", problem))?;
     if settings.local_peer_id.is_none() || settings.local_peer_url.is_none() {
-        return Err(Invalid::new("", "peer sync is not set up here; the operator has to set BELLHOOK_LOCAL_PEER_ID and BELLHOOK_LOCAL_PEER_URL").into());
+        let problem = "peer sync is not set up here; the operator has to set \
+                       BELLHOOK_LOCAL_PEER_ID and BELLHOOK_LOCAL_PEER_URL";
+        return Err(Invalid::new("", problem).into());
     }
 
     let seal = |secret: &Secret| store.vault().seal(user, secret.expose());

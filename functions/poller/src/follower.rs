@@ -73,7 +73,14 @@ impl Follower {
             let requests = plan::round(self.sources.values(), self.tip, probe, now);
             if requests.is_empty() || now < not_before {
                 let wake = self.store.clock().sleep_until(next_probe.max(not_before));
-                budget.within(async { tokio::select! { () = wake => {}, _ = assigned.changed() => assigned.mark_changed() } }).await;
+                let wake_or_change = async {
+                    tokio::select! {
+                        biased;
+                        _ = assigned.changed() => assigned.mark_changed(),
+                        () = wake => {}
+                    }
+                };
+                budget.within(wake_or_change).await;
                 continue;
             }
             let pause = self.round(&requests, &budget).await;
@@ -199,8 +206,10 @@ impl Follower {
                 "the node's cursor is past its own latest ledger",
             );
         }
-        let is_stuck = matches!(request.start, Start::After(from) if page.cursor <= from && from.complete_ledger() < latest.sequence);
-        if is_stuck {
+        if let Start::After(from) = request.start
+            && page.cursor <= from
+            && from.complete_ledger() < latest.sequence
+        {
             return self.fail(request, TroubleKind::RpcError, "the node's cursor does not move");
         }
         if let Err(error) = self.hand_on(request, page).await {

@@ -9,12 +9,12 @@ mod plan;
 mod watched;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bellhook_model::source::Source;
 use bellhook_model::time::{HOUR, MINUTE};
-use bellhook_outbound::Outbound;
-use bellhook_stellar::Rpc;
+use bellhook_stellar::{Rpc, Transport};
 use bellhook_store::ports::Budget;
 use bellhook_store::{Result, Store};
 use tokio::sync::watch;
@@ -34,7 +34,7 @@ pub enum Tenure {
 }
 
 pub struct Poller {
-    outbound: Outbound,
+    transport: Arc<dyn Transport>,
     store: Store,
     tenure: Tenure,
 }
@@ -43,8 +43,8 @@ pub struct Poller {
 type Endpoint = Vec<(String, bool)>;
 
 impl Poller {
-    pub fn new(outbound: Outbound, store: Store, tenure: Tenure) -> Self {
-        Self { outbound, store, tenure }
+    pub fn new(transport: impl Transport + 'static, store: Store, tenure: Tenure) -> Self {
+        Self { transport: Arc::new(transport), store, tenure }
     }
 
     /// Follows every source until the budget is spent or a newer poller takes the lease.
@@ -119,7 +119,7 @@ impl Poller {
     fn clients(&self, endpoint: &Endpoint) -> Vec<Rpc> {
         let client = |(url, by_admin): &(String, bool)| {
             Rpc::new(
-                self.outbound.clone(),
+                self.transport.clone(),
                 url.parse().expect("it was a URL when it was sealed"),
                 *by_admin,
             )

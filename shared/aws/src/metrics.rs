@@ -18,6 +18,9 @@ pub fn emit(store: &Store, values: Vec<(&str, u64)>) {
     let names: Vec<_> = values.iter().map(|(name, _)| json!({ "Name": name })).collect();
     let mut line: Value = values.into_iter().collect();
     line["table"] = json!(store.settings().table);
-    line["_aws"] = json!({ "Timestamp": store.now().millis(), "CloudWatchMetrics": [{ "Namespace": "Bellhook", "Dimensions": [["table"]], "Metrics": names }] });
+    line["_aws"] = json!({
+        "Timestamp": store.now().millis(),
+        "CloudWatchMetrics": [{ "Namespace": "Bellhook", "Dimensions": [["table"]], "Metrics": names }],
+    });
     println!("{line}");
 }

@@ -111,8 +111,7 @@ impl Run<'_> {
                 biased;
                 permit = self.budget.within(self.lane.acquire()), if may_start => {
                     let Some(permit) = permit else { continue };
-                    let sharing = waiting.iter_mut().take(per_message).map_while(|errand| (!errand.tries().alone).then_some(())).count();
-                    let offered: Vec<_> = waiting.drain(..sharing.max(1)).collect();
+                    let offered = take_for_one_message(&mut waiting, per_message);
                     in_flight.push(async move { (self.send(offered).await, drop(permit)).0 });
                 }
                 Some(Sent { ended: mut sent, left_over, pause }) = in_flight.next() => {
@@ -241,6 +240,12 @@ impl Run<'_> {
             None => Next::Failed { reason, blame: Blame::Receiver },
         }
     }
+}
+
+/// One that was refused in company goes alone.
+fn take_for_one_message<E: Errand>(waiting: &mut VecDeque<E>, room: usize) -> Vec<E> {
+    let first_alone = waiting.iter_mut().take(room).position(|errand| errand.tries().alone);
+    waiting.drain(..first_alone.unwrap_or(room).clamp(1, waiting.len())).collect()
 }
 
 struct Sent<E> {

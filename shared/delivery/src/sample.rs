@@ -19,6 +19,12 @@ pub fn event(filter: &Filter, user: &UserId, now: Timestamp) -> Event {
         data["token"] = json!({ "from": nobody, "to": nobody, "amount": "0" });
     }
     let id = EventIdSeed::new(now).id(0);
-    let event = json!({ "event_id": id, "event_type": "bellhook.test", "user_id": user, "timestamp": now, "data": data });
+    let event = json!({
+        "event_id": id,
+        "event_type": "bellhook.test",
+        "user_id": user,
+        "timestamp": now,
+        "data": data,
+    });
     Event::of(&event).expect("a sample is small and flat")
 }

@@ -7,6 +7,7 @@ use bellhook_store::{Error, Result};
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
+use crate::checkpoint::Checkpointer;
 use crate::writer::Writer;
 
 pub const LOCK_NAME: &str = "lock";
@@ -89,7 +90,8 @@ impl Database {
             _ => return Err(OpenError::Damaged(path)),
         };
         prepare(&connection, is_new).map_err(failed)?;
-        let writer = Writer::start(connection).map_err(other)?;
+        let writer =
+            Writer::start(connection, Checkpointer::new(&path).map_err(other)?).map_err(other)?;
         Ok(Self { writer, path, idle_readers: Mutex::default(), lock: Mutex::new(Some(lock)) })
     }
 
@@ -128,11 +130,10 @@ fn identify(connection: &Connection) -> rusqlite::Result<(i32, i32, i32)> {
 
 fn prepare(connection: &Connection, is_new: bool) -> rusqlite::Result<()> {
     connection.set_prepared_statement_cache_capacity(32);
-    // Queue pages are rewritten many times between rare checkpoints, and then copied only once.
     connection.execute_batch(
         "PRAGMA journal_mode = WAL;
          PRAGMA synchronous = FULL;
-         PRAGMA wal_autocheckpoint = 8000;
+         PRAGMA wal_autocheckpoint = 0;
          PRAGMA journal_size_limit = 67108864;
          PRAGMA cache_size = -8192;",
     )?;

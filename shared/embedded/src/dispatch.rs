@@ -15,17 +15,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::SqliteQueue;
-use crate::schedule::Turn;
+use crate::schedule::{Limits, Turn};
 
 const PAUSE_AFTER_STORAGE_ERROR: Duration = Duration::from_secs(1);
-
-#[derive(Debug, Clone, Copy)]
-pub struct Limits {
-    /// A batch is all of one group. A FIFO queue runs one at a time whatever this says.
-    pub batches_per_group: usize,
-    /// A batch is closed once it has this much.
-    pub batch_bytes: usize,
-}
 
 #[derive(Default)]
 struct Batch {
@@ -34,6 +26,15 @@ struct Batch {
     messages: Vec<Incoming>,
     bytes: usize,
     next_due: Option<Timestamp>,
+}
+
+impl Batch {
+    fn push(&mut self, id: i64, group: &str, failures: u32, body: String) {
+        self.bytes += body.len();
+        self.ids.push(id);
+        self.failures.push(failures);
+        self.messages.push(Incoming { id: id.to_string(), group: group.into(), body });
+    }
 }
 
 enum Fate {
@@ -52,15 +53,26 @@ impl SqliteQueue {
         shutdown: CancellationToken,
     ) {
         let (schedule, running) = (self.schedule(queue), TaskTracker::new());
-        schedule.allow_batches_per_group(if queue.is_fifo() {
-            1
-        } else {
-            limits.batches_per_group
-        });
+        let batches_per_group = if queue.is_fifo() { 1 } else { limits.batches_per_group };
+        schedule.set_limits(Limits { batches_per_group, ..limits });
         while !shutdown.is_cancelled() {
             let now = self.clock.now();
-            let (group, taken) = match schedule.next_turn(now) {
-                Turn::Go { group, taken } => (group, taken),
+            let (group, batch) = match schedule.next_turn(now) {
+                Turn::Ahead { group, messages } => {
+                    let mut batch = Batch::default();
+                    messages.into_iter().for_each(|(id, body)| batch.push(id, &group, 0, body));
+                    (group, batch)
+                }
+                Turn::Read { group, taken } => {
+                    let read =
+                        self.database.read(|db| read_batch(db, queue, &group, &taken, limits, now));
+                    let batch = read.unwrap_or_else(|error| {
+                        tracing::error!(%error, queue = queue.name(), "cannot read the queue");
+                        schedule.pause(&group, now + PAUSE_AFTER_STORAGE_ERROR);
+                        Batch { next_due: Some(now), ..Batch::default() }
+                    });
+                    (group, batch)
+                }
                 Turn::Wait(until) => {
                     tokio::select! {
                         () = schedule.changed.notified() => {}
@@ -70,12 +82,6 @@ impl SqliteQueue {
                     continue;
                 }
             };
-            let read = self.database.read(|db| read_batch(db, queue, &group, &taken, limits, now));
-            let batch = read.unwrap_or_else(|error| {
-                tracing::error!(%error, queue = queue.name(), "cannot read the queue");
-                schedule.pause(&group, now + PAUSE_AFTER_STORAGE_ERROR);
-                Batch { next_due: Some(now), ..Batch::default() }
-            });
             schedule.handed_out(&group, &batch.ids, batch.bytes, batch.next_due);
             if batch.ids.is_empty() {
                 schedule.batch_ended(&group, 0);
@@ -200,10 +206,7 @@ fn read_batch(
             break;
         }
         let (failures, body): (u32, String) = content.query_row([id], |row| row.try_into())?;
-        batch.bytes += body.len();
-        batch.ids.push(id);
-        batch.failures.push(failures);
-        batch.messages.push(Incoming { id: id.to_string(), group: group.into(), body });
+        batch.push(id, group, failures, body);
     }
     Ok(batch)
 }

@@ -1,5 +1,6 @@
 //! The two ports over one SQLite file.
 
+mod checkpoint;
 mod database;
 mod dispatch;
 pub mod maintenance;
@@ -14,8 +15,8 @@ use std::sync::Arc;
 use bellhook_store::ports::Clock;
 
 pub use database::OpenError;
-pub use dispatch::Limits;
 pub use queue::SqliteQueue;
+pub use schedule::Limits;
 pub use table::SqliteTable;
 
 use database::Database;

@@ -1,4 +1,5 @@
-//! The queue port's sending end. The file holds the messages; memory holds only whose turn it is.
+//! The queue port's sending end. The file holds the messages; memory holds whose turn it is, and a
+//! copy of those that are next.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,16 +10,18 @@ use bellhook_model::Timestamp;
 use bellhook_store::Result;
 use bellhook_store::ports::{Clock, Outgoing, Queue, QueueName, check_messages};
 use rusqlite::{Connection, params};
+use tokio::sync::oneshot;
 
 use crate::database::Database;
-use crate::schedule::Schedule;
+use crate::schedule::{Message, Schedule};
+use crate::writer::{self, Finish, Task, Urgency};
 
 pub struct SqliteQueue {
     pub(crate) database: Arc<Database>,
     pub(crate) clock: Arc<dyn Clock>,
     schedules: HashMap<QueueName, Arc<Schedule>>,
     /// SQLite would reuse the id of a message that was deleted a moment ago.
-    last_id: Arc<AtomicI64>,
+    last_id: AtomicI64,
 }
 
 impl SqliteQueue {
@@ -38,7 +41,7 @@ impl SqliteQueue {
             }
             connection.query_row("SELECT ifnull(max(id), 0) FROM messages", [], |row| row.get(0))
         })?;
-        Ok(Self { database, clock, schedules, last_id: Arc::new(AtomicI64::new(last_id)) })
+        Ok(Self { database, clock, schedules, last_id: AtomicI64::new(last_id) })
     }
 
     pub(crate) fn schedule(&self, queue: QueueName) -> Arc<Schedule> {
@@ -46,35 +49,60 @@ impl SqliteQueue {
     }
 }
 
+struct Insertion {
+    queue: QueueName,
+    schedule: Arc<Schedule>,
+    messages: Vec<Message>,
+    /// A consumer may be at work on them already.
+    went_ahead: bool,
+    reply: Option<oneshot::Sender<Result<()>>>,
+}
+
+impl Task for Insertion {
+    fn run(&mut self, connection: &Connection) -> rusqlite::Result<()> {
+        let sql = "INSERT INTO messages (id, queue, grp, due, body) VALUES (?1, ?2, ?3, ?4, ?5)";
+        let mut statement = connection.prepare_cached(sql)?;
+        for Message { id, group, due, body } in &self.messages {
+            statement.execute(params![id, self.queue.name(), group, due.millis(), body])?;
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, commit: Result<()>) -> Finish {
+        // Whatever a consumer has written, the message must be there for it to finish after a crash.
+        let is_owed = self.went_ahead && commit.is_err();
+        match commit {
+            Ok(()) => self.schedule.stored(&self.messages),
+            Err(_) => self.schedule.not_stored(),
+        }
+        self.reply.take().map(|reply| reply.send(commit));
+        if is_owed { Finish::StillOwed } else { Finish::Done }
+    }
+}
+
 #[async_trait]
 impl Queue for SqliteQueue {
     async fn send(&self, queue: QueueName, messages: Vec<Outgoing>) -> Result<()> {
         check_messages(queue, &messages)?;
+        let (now, schedule, (reply, answer)) =
+            (self.clock.now(), self.schedule(queue), oneshot::channel());
         // With one time for all, a FIFO queue is ordered by id even if the clock steps back.
-        let start = if queue.is_fifo() { Timestamp::EPOCH } else { self.clock.now() };
-        let (last_id, schedule) = (self.last_id.clone(), self.schedule(queue));
-        let insert = move |connection: &Connection| {
-            let sql =
-                "INSERT INTO messages (id, queue, grp, due, body) VALUES (?1, ?2, ?3, ?4, ?5)";
-            let mut statement = connection.prepare_cached(sql)?;
-            for Outgoing { body, group, delay } in &messages {
-                let id = last_id.fetch_add(1, Ordering::Relaxed) + 1;
-                statement.execute(params![
-                    id,
-                    queue.name(),
-                    group,
-                    (start + *delay).millis(),
-                    body
-                ])?;
-            }
-            Ok(messages)
+        let start = if queue.is_fifo() { Timestamp::EPOCH } else { now };
+        let message = |Outgoing { body, group, delay }| {
+            let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
+            Message { id, group, due: start + delay, body }
         };
-        let announce = move |messages: Vec<Outgoing>| {
-            messages
-                .iter()
-                .for_each(|message| schedule.arrived(&message.group, start + message.delay, 1));
-        };
-        self.database.writer.write(insert, announce).await
+        self.schedules[&queue].offer(
+            messages.into_iter().map(message),
+            now,
+            |messages, went_ahead| {
+                let urgency = if went_ahead { Urgency::WithNext } else { Urgency::Now };
+                let insertion =
+                    Insertion { queue, schedule, messages, went_ahead, reply: Some(reply) };
+                self.database.writer.submit(urgency, insertion);
+            },
+        );
+        answer.await.map_err(writer::closed)?
     }
 
     async fn depth(&self, queue: QueueName) -> Result<u64> {

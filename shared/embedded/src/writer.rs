@@ -1,29 +1,53 @@
 //! The one thread that writes. It commits everything that is waiting together, so a hundred
 //! requests share one `fsync`.
 
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use bellhook_store::{Error, Result};
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
+use crate::checkpoint::Checkpointer;
+
 /// How long a write that nobody is waiting for may wait for a commit to share.
 const LINGER: Duration = Duration::from_millis(50);
-const MAX_GROUP: usize = 1_000;
 
-trait Task: Send {
+/// The longest that a write which somebody is waiting for is held back, to share a commit.
+const MAX_WAIT: Duration = Duration::from_millis(1);
+
+/// After a commit of this many tasks, more are surely on their way.
+const CROWD: usize = 8;
+
+pub trait Task: Send {
     fn run(&mut self, connection: &Connection) -> rusqlite::Result<()>;
 
-    fn finish(self: Box<Self>, commit: Result<()>);
+    /// Runs on the writer's thread, so it does even if the caller has gone.
+    fn finish(&mut self, commit: Result<()>) -> Finish;
+}
+
+#[derive(PartialEq, Eq)]
+pub enum Finish {
+    Done,
+    /// The task runs again at the start of the next commit, so nothing later is stored without it.
+    StillOwed,
+}
+
+#[derive(Clone, Copy)]
+pub enum Urgency {
+    Now,
+    /// Another write is about to follow from this one, and may as well share its commit.
+    WithNext,
+    /// Nobody is waiting.
+    Soon,
 }
 
 struct Steps<T, W, F> {
     work: Option<W>,
     output: Option<T>,
-    finish: F,
+    finish: Option<F>,
 }
 
 impl<T: Send, W, F> Task for Steps<T, W, F>
@@ -36,33 +60,85 @@ where
         Ok(())
     }
 
-    fn finish(self: Box<Self>, commit: Result<()>) {
-        let Self { output, finish, .. } = *self;
-        finish(commit.map(|()| output.expect("a committed task has run")));
+    fn finish(&mut self, commit: Result<()>) -> Finish {
+        let output = commit.map(|()| self.output.take().expect("a committed task has run"));
+        self.finish.take().expect("a task that is done is dropped")(output);
+        Finish::Done
     }
 }
 
-enum Request {
-    Now(Box<dyn Task>),
-    Soon(Box<dyn Task>),
-    Stop,
+#[derive(Default)]
+struct Waiting {
+    tasks: Vec<Box<dyn Task>>,
+    commit_at: Option<Instant>,
+    last_commit_took: Duration,
+    is_stopping: bool,
+}
+
+#[derive(Default)]
+struct Inbox {
+    waiting: Mutex<Waiting>,
+    /// Only a task that brings the commit forward wakes the writer.
+    hurried: Condvar,
+}
+
+impl Inbox {
+    /// Waits until a commit is due, and adds its tasks to `tasks`. False if it is the last.
+    fn take(&self, tasks: &mut Vec<Box<dyn Task>>) -> bool {
+        let mut waiting = self.waiting.lock();
+        while !waiting.is_stopping {
+            match waiting.commit_at {
+                Some(time) if time <= Instant::now() => break,
+                Some(time) => _ = self.hurried.wait_until(&mut waiting, time),
+                None => self.hurried.wait(&mut waiting),
+            }
+        }
+        tasks.append(&mut waiting.tasks);
+        waiting.commit_at = None;
+        !waiting.is_stopping
+    }
+
+    fn close(&self) {
+        self.waiting.lock().is_stopping = true;
+        self.hurried.notify_one();
+    }
 }
 
 pub struct Writer {
-    requests: Sender<Request>,
+    inbox: Arc<Inbox>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Writer {
-    pub fn start(connection: Connection) -> std::io::Result<Self> {
-        let (requests, inbox) = channel();
-        let thread = std::thread::Builder::new().name("sqlite-writer".into());
-        let thread = thread.spawn(move || serve(&connection, &inbox))?;
-        Ok(Self { requests, thread: Mutex::new(Some(thread)) })
+    pub fn start(connection: Connection, checkpointer: Checkpointer) -> std::io::Result<Self> {
+        let inbox = Arc::new(Inbox::default());
+        let (thread, shared) =
+            (std::thread::Builder::new().name("sqlite-writer".into()), inbox.clone());
+        let thread = thread.spawn(move || serve(connection, checkpointer, &shared))?;
+        Ok(Self { inbox, thread: Mutex::new(Some(thread)) })
     }
 
-    /// Runs `work` in the next commit. `committed` then runs on the writer's thread, so it does
-    /// even if the caller has gone.
+    /// Tasks run in the order in which they are submitted.
+    pub fn submit(&self, urgency: Urgency, task: impl Task + 'static) {
+        let mut waiting = self.inbox.waiting.lock();
+        if waiting.is_stopping {
+            return;
+        }
+        waiting.tasks.push(Box::new(task));
+        let by = Instant::now()
+            + match urgency {
+                Urgency::Now => Duration::ZERO,
+                // Waiting is a gamble, so the stake is a part of what it may save.
+                Urgency::WithNext => (waiting.last_commit_took / 2).min(MAX_WAIT),
+                Urgency::Soon => LINGER,
+            };
+        if waiting.commit_at.is_none_or(|commit_at| by < commit_at) {
+            waiting.commit_at = Some(by);
+            self.inbox.hurried.notify_one();
+        }
+    }
+
+    /// Runs `work` in the next commit, and then `committed` on the writer's thread.
     pub async fn write<T: Send + 'static, R: Send + 'static>(
         &self,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
@@ -70,12 +146,8 @@ impl Writer {
     ) -> Result<R> {
         let (reply, answer) = oneshot::channel();
         let finish = move |result: Result<T>| _ = reply.send(result.map(committed));
-        _ = self.requests.send(Request::Now(Box::new(Steps {
-            work: Some(work),
-            output: None,
-            finish,
-        })));
-        answer.await.map_err(|_| Error::unavailable("the database is closed"))?
+        self.submit(Urgency::Now, Steps { work: Some(work), output: None, finish: Some(finish) });
+        answer.await.map_err(closed)?
     }
 
     /// For a write that costs only a repeat if a crash loses it.
@@ -84,42 +156,44 @@ impl Writer {
         work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
         finish: impl FnOnce(Result<T>) + Send + 'static,
     ) {
-        _ = self.requests.send(Request::Soon(Box::new(Steps {
-            work: Some(work),
-            output: None,
-            finish,
-        })));
+        self.submit(Urgency::Soon, Steps { work: Some(work), output: None, finish: Some(finish) });
     }
 
     pub fn stop(&self) {
-        _ = self.requests.send(Request::Stop);
+        self.inbox.close();
         if let Some(thread) = self.thread.lock().take() {
             thread.join().expect("the writer does not panic");
         }
     }
 }
 
-fn serve(connection: &Connection, inbox: &Receiver<Request>) {
-    let mut is_stopping = false;
-    while !is_stopping {
-        let mut next = Some(inbox.recv().unwrap_or(Request::Stop));
-        let (mut tasks, mut commit_at) = (Vec::new(), Instant::now() + LINGER);
-        while let Some(request) = next.take() {
-            match request {
-                Request::Soon(task) => tasks.push(task),
-                Request::Now(task) => {
-                    tasks.push(task);
-                    commit_at = Instant::now();
-                }
-                Request::Stop => is_stopping = true,
-            }
-            if !is_stopping && tasks.len() < MAX_GROUP {
-                next = inbox.recv_timeout(commit_at.saturating_duration_since(Instant::now())).ok();
-            }
-        }
-        let commit = commit(connection, &mut tasks).map_err(Error::unavailable);
-        tasks.into_iter().for_each(|task| task.finish(commit.clone()));
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.inbox.close();
     }
+}
+
+pub fn closed(_: oneshot::error::RecvError) -> Error {
+    Error::unavailable("the database is closed")
+}
+
+fn serve(connection: Connection, mut checkpointer: Checkpointer, inbox: &Inbox) {
+    let (mut tasks, mut is_open) = (Vec::new(), true);
+    while is_open {
+        is_open = inbox.take(&mut tasks);
+
+        let (started, was_crowded) = (Instant::now(), tasks.len() >= CROWD);
+        let commit = commit(&connection, &mut tasks).map_err(Error::unavailable);
+        let took = started.elapsed();
+        inbox.waiting.lock().last_commit_took = took;
+        tasks.retain_mut(|task| task.finish(commit.clone()) == Finish::StillOwed);
+        checkpointer.between_commits(&connection);
+        // Most of what a commit costs is the same however little it holds.
+        if was_crowded {
+            std::thread::sleep(took.min(MAX_WAIT));
+        }
+    }
+    checkpointer.close_with(connection);
 }
 
 fn commit(connection: &Connection, tasks: &mut [Box<dyn Task>]) -> rusqlite::Result<()> {

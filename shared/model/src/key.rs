@@ -51,7 +51,7 @@ pub struct ApiKey {
 }
 
 /// Keys are long and random, so a fast hash is enough.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct KeyHash(pub String);
 
 impl KeyHash {

@@ -91,6 +91,12 @@ impl FromStr for Timestamp {
     type Err = BadTimestamp;
 
     fn from_str(text: &str) -> Result<Self, BadTimestamp> {
+        let parse = |text: &str| {
+            text.parse().map(|time: jiff::Timestamp| Self::from_millis(time.as_millisecond()))
+        };
+        if let Ok(time) = parse(text) {
+            return Ok(time);
+        }
         // As Ruby, Go, git and SQL shells print times.
         let text = text
             .trim()
@@ -98,8 +104,8 @@ impl FromStr for Timestamp {
             .replace(" UTC", "Z")
             .replace(" +", "+")
             .replace(" -", "-");
-        match text.parse::<jiff::Timestamp>() {
-            Ok(time) => Ok(Self::from_millis(time.as_millisecond())),
+        match parse(&text) {
+            Ok(time) => Ok(time),
             Err(_) if text.contains(':') && text.parse::<jiff::civil::DateTime>().is_ok() => {
                 Err(BadTimestamp::NoZone)
             }

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use reqwest::{Client, Request, redirect};
+use reqwest::{Client, Request, redirect, retry};
 use tokio::time::Instant;
 use url::Url;
 
@@ -167,6 +167,8 @@ impl Outbound {
         let builder = Client::builder()
             .dns_resolver(resolver)
             .redirect(redirect::Policy::none())
+            // Retries are ours, and being ready for one costs a copy of each request.
+            .retry(retry::never())
             // A proxy would look the name up itself, out of the guard's sight.
             .no_proxy()
             .pool_idle_timeout(Duration::from_secs(30));

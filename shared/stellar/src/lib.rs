@@ -10,5 +10,5 @@ mod value;
 pub use event::{ContractEvent, Unusable, check_name};
 pub use legacy::legacy_text;
 pub use network::{Network, asset_contract, parse_contract};
-pub use rpc::{EventsPage, MAX_CONTRACTS, Rpc, RpcError, Start, Window};
+pub use rpc::{EventsPage, MAX_CONTRACTS, Rpc, RpcError, Start, Transport, Window};
 pub use value::decode;

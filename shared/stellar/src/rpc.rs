@@ -1,11 +1,13 @@
 //! The three methods of Stellar RPC that Bellhook calls.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use bellhook_model::source::{Cursor, Ledger};
 use bellhook_model::text::{one_line, redact, shorten};
 use bellhook_model::{Timestamp, VERSION};
-use bellhook_outbound::{Outbound, Post, SendError};
+use bellhook_outbound::{Answer, Outbound, Post, SendError};
 use http::header::USER_AGENT;
 use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
@@ -102,16 +104,29 @@ struct Fault {
     message: String,
 }
 
+/// How requests reach a node. The simulation's has no sockets, and so no real time.
+#[async_trait]
+pub trait Transport: Send + Sync {
+    async fn post(&self, post: Post) -> Result<Answer, SendError>;
+}
+
+#[async_trait]
+impl Transport for Outbound {
+    async fn post(&self, post: Post) -> Result<Answer, SendError> {
+        Outbound::post(self, post).await
+    }
+}
+
 #[derive(Clone)]
 pub struct Rpc {
-    outbound: Outbound,
+    transport: Arc<dyn Transport>,
     url: Url,
     by_admin: bool,
 }
 
 impl Rpc {
-    pub fn new(outbound: Outbound, url: Url, by_admin: bool) -> Self {
-        Self { outbound, url, by_admin }
+    pub fn new(transport: Arc<dyn Transport>, url: Url, by_admin: bool) -> Self {
+        Self { transport, url, by_admin }
     }
 
     pub async fn passphrase(&self) -> Result<String, RpcError> {
@@ -183,7 +198,7 @@ impl Rpc {
             timeout: TIMEOUT,
             answer_limit: MAX_ANSWER_BYTES,
         };
-        let answer = self.outbound.post(post).await?;
+        let answer = self.transport.post(post).await?;
         match serde_json::from_slice::<Reply<T>>(&answer.body) {
             Ok(Reply { error: Some(fault), .. })
                 if answer.status != StatusCode::TOO_MANY_REQUESTS =>

@@ -84,6 +84,9 @@ fn part<'a>(value: &'a ScVal, position: usize, names: &[&str]) -> Option<&'a ScV
 
 fn member<'a>(value: &'a ScVal, names: &[&str]) -> Option<&'a ScVal> {
     let ScVal::Map(Some(entries)) = value else { return None };
-    let is_named = |key: &ScVal| matches!(key, ScVal::Symbol(key) if names.iter().any(|name| name.as_bytes() == key.as_slice()));
+    let is_named = |key: &ScVal| match key {
+        ScVal::Symbol(key) => names.iter().any(|name| name.as_bytes() == key.as_slice()),
+        _ => false,
+    };
     entries.iter().find(|entry| is_named(&entry.key)).map(|entry| &entry.val)
 }

@@ -77,7 +77,15 @@ fn map(entries: Vec<(ScVal, ScVal)>) -> ScVal {
 
 fn data(contract: &str, topics: &[ScVal], value: &str) -> Value {
     let topics: Vec<_> = topics.iter().map(encode).collect();
-    let entry = json!({ "type": "contract", "id": "0000000004294971392-0000000000", "ledgerClosedAt": "2030-01-01T00:00:00Z", "contractId": contract, "txHash": "ab", "topic": topics, "value": value });
+    let entry = json!({
+        "type": "contract",
+        "id": "0000000004294971392-0000000000",
+        "ledgerClosedAt": "2030-01-01T00:00:00Z",
+        "contractId": contract,
+        "txHash": "ab",
+        "topic": topics,
+        "value": value,
+    });
     let event = ContractEvent::parse(&to_raw_value(&entry).unwrap())
         .unwrap()
         .to_event(&UserId::global(), TESTNET)

@@ -38,6 +38,7 @@ pub struct Parts {
     vault: Vault,
     settings: Settings,
     metrics: Metrics,
+    recent_keys: records::keys::RecentKeys,
 }
 
 impl std::ops::Deref for Store {
@@ -56,7 +57,8 @@ impl Store {
         vault: Vault,
         settings: Settings,
     ) -> Self {
-        Self(Arc::new(Parts { table, queue, clock, vault, settings, metrics: Metrics::default() }))
+        let (metrics, recent_keys) = (Metrics::default(), records::keys::RecentKeys::new(1_000));
+        Self(Arc::new(Parts { table, queue, clock, vault, settings, metrics, recent_keys }))
     }
 
     pub fn now(&self) -> Timestamp {

@@ -66,19 +66,18 @@ pub(crate) fn unknown_key() -> ApiError {
     )
 }
 
+/// Hashes are compared, and not keys, so the time taken tells nothing of the admin key.
+pub(crate) fn is_admin_key(store: &Store, hash: &KeyHash) -> bool {
+    store.settings().admin_key.as_ref().is_some_and(|admin_key| KeyHash::of(admin_key) == *hash)
+}
+
 impl Caller {
     pub async fn with_key(store: &Store, key: &str) -> ApiResult<Self> {
         Self::with_hash(store, KeyHash::of(&Secret::new(key.trim()))).await
     }
 
-    /// Hashes are compared, and not keys, so the time taken tells nothing of the admin key.
-    pub(crate) async fn with_hash(store: &Store, key_hash: KeyHash) -> ApiResult<Self> {
-        if store
-            .settings()
-            .admin_key
-            .as_ref()
-            .is_some_and(|admin_key| KeyHash::of(admin_key) == key_hash)
-        {
+    async fn with_hash(store: &Store, key_hash: KeyHash) -> ApiResult<Self> {
+        if is_admin_key(store, &key_hash) {
             return Ok(Self {
                 user: UserId::global(),
                 actor: Actor::Admin,
@@ -86,7 +85,7 @@ impl Caller {
                 scopes: BTreeSet::new(),
             });
         }
-        let key = store.key_by_hash(&key_hash).await?.ok_or_else(unknown_key)?;
+        let key = store.recent_key_by_hash(&key_hash).await?.ok_or_else(unknown_key)?;
         Ok(Self {
             user: key.user_id,
             actor: Actor::Key { key_id: key.id },

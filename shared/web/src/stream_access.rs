@@ -10,8 +10,8 @@ use bellhook_store::Store;
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
-use crate::caller::unknown_key;
-use crate::{ApiError, ApiResult, Caller, Query, Reader};
+use crate::caller::{is_admin_key, unknown_key};
+use crate::{ApiError, ApiResult, Query, Reader};
 
 const PURPOSE: &str = "stream token";
 
@@ -45,7 +45,9 @@ impl Pass {
 
     /// The subscription, if it can be streamed and the key still stands.
     pub async fn check(&self, store: &Store) -> ApiResult<Subscription> {
-        Caller::with_hash(store, self.key_hash.clone()).await?;
+        if !is_admin_key(store, &self.key_hash) {
+            store.key_by_hash(&self.key_hash).await?.ok_or_else(unknown_key)?;
+        }
         match store.subscription(&self.user, self.subscription_id).await? {
             None => Err(ApiError::not_found("subscription")),
             Some(found) if !found.is_active() => Err(ApiError::new(

@@ -1,5 +1,6 @@
 //! One suite for the two ports, run on each backend.
 
+mod ahead;
 mod aws;
 mod queue;
 mod sqlite;

@@ -134,7 +134,12 @@ async fn a_catch_up_reports_what_has_left_the_log() {
 async fn notices_reach_the_owner_and_the_operator_without_a_loop_or_a_flood() {
     let (app, broken) = (App::start().await, Receiver::answering(500).await);
     let (ann, discord) = (app.user("ann").await, FakeDiscord::start().await);
-    app.subscribe(json!({ "event_types": ["bellhook.subscription.*"], "delivery_method": "discord", "webhook_url": discord.url(1) })).await;
+    app.subscribe(json!({
+        "event_types": ["bellhook.subscription.*"],
+        "delivery_method": "discord",
+        "webhook_url": discord.url(1),
+    }))
+    .await;
     ann.webhook(&broken, json!({ "event_types": ["bellhook.*"], "retry_schedule": [] })).await;
     ann.webhook(&broken, json!({ "name": "Orders", "retry_schedule": [] })).await;
     ann.publish_numbers(0..50).await;

@@ -8,7 +8,11 @@ use crate::sources::Watching;
 
 async fn subscribed(app: &App, fields: Value) -> (FakeDiscord, Subscribed) {
     let discord = FakeDiscord::with_clock(app.clock.clone()).await;
-    let usual = json!({ "event_types": ["order.*", "stellar.*"], "delivery_method": "discord", "webhook_url": discord.url(1) });
+    let usual = json!({
+        "event_types": ["order.*", "stellar.*"],
+        "delivery_method": "discord",
+        "webhook_url": discord.url(1),
+    });
     let subscription = app.subscribe(merged(usual, fields)).await;
     (discord, subscription)
 }
@@ -72,7 +76,12 @@ async fn a_burst_is_packed_and_paced() {
 async fn a_hidden_limit_of_the_channel_is_waited_out() {
     let app = App::start().await;
     let (discord, _) = subscribed(&app, json!({ "retry_schedule": [] })).await;
-    app.subscribe(json!({ "delivery_method": "discord", "webhook_url": discord.url(2), "retry_schedule": [] })).await;
+    app.subscribe(json!({
+        "delivery_method": "discord",
+        "webhook_url": discord.url(2),
+        "retry_schedule": [],
+    }))
+    .await;
     app.publish_numbers(0..200).await;
     app.fast_forward(Duration::from_millis(500), "every event, twice", async || {
         (discord.embeds().len() == 400).then_some(())
@@ -152,13 +161,23 @@ async fn a_pasted_url_works_in_any_form_and_is_never_shown_again() {
     assert!(!app.get("/subscriptions").await.to_string().contains(TOKEN));
 
     for host in ["discordapp.com", "canary.discord.com", "ptb.discord.com"] {
-        let never_sent = app.subscribe(json!({ "event_types": ["never"], "delivery_method": "discord", "webhook_url": format!("https://{host}/api/webhooks/5/{TOKEN}") })).await;
+        let never_sent = app
+            .subscribe(json!({
+                "event_types": ["never"],
+                "delivery_method": "discord",
+                "webhook_url": format!("https://{host}/api/webhooks/5/{TOKEN}"),
+            }))
+            .await;
         assert_eq!(
             app.get(&never_sent.path).await["subscription"]["webhook_url"],
             "https://discord.com/api/webhooks/5/…"
         );
     }
-    let channel_link = json!({ "event_types": ["a"], "delivery_method": "discord", "webhook_url": "https://discord.com/channels/1/2" });
+    let channel_link = json!({
+        "event_types": ["a"],
+        "delivery_method": "discord",
+        "webhook_url": "https://discord.com/channels/1/2",
+    });
     app.send("POST", "/subscribe", channel_link).await.is_error(400, "Discord webhook's URL");
 }
 
@@ -167,7 +186,12 @@ async fn subscriptions_with_limits_of_their_own_still_share_their_webhooks() {
     let app = App::start().await;
     let discord = FakeDiscord::start().await;
     for _ in 0..8 {
-        app.subscribe(json!({ "delivery_method": "discord", "webhook_url": discord.url(1), "rate_limit_per_minute": 100 })).await;
+        app.subscribe(json!({
+            "delivery_method": "discord",
+            "webhook_url": discord.url(1),
+            "rate_limit_per_minute": 100,
+        }))
+        .await;
     }
     app.publish(json!({})).await;
     discord.wait_for_embeds(5).await;

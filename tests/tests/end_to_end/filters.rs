@@ -61,7 +61,17 @@ async fn an_unknown_operator_field_or_list_is_an_error() {
         (json!({ "data.token.to": { "in_list": "nobody" } }), "there is no list `nobody`"),
     ];
     for (conditions, words) in cases {
-        app.send("POST", "/subscribe", json!({ "event_types": ["stellar.transfer"], "delivery_method": "sse", "where": conditions })).await.is_error(400, words);
+        app.send(
+            "POST",
+            "/subscribe",
+            json!({
+                "event_types": ["stellar.transfer"],
+                "delivery_method": "sse",
+                "where": conditions,
+            }),
+        )
+        .await
+        .is_error(400, words);
     }
 }
 

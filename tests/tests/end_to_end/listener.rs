@@ -23,7 +23,17 @@ async fn the_feed_has_the_listeners_shape() {
     let mut feed = reply.ok();
     assert!(feed["count"] == 3 && feed["events"][0]["receivedAt"].take().is_i64());
     let topic = json!(["task", r#"{"data":[1,2],"type":"Buffer"}"#]);
-    let wanted = json!({ "eventId": "0000000438086668288-0000000000", "contractAddress": XLM, "eventName": "task", "ledger": 102, "type": "contract", "topic": topic, "value": "7", "txHash": hash, "receivedAt": null });
+    let wanted = json!({
+        "eventId": "0000000438086668288-0000000000",
+        "contractAddress": XLM,
+        "eventName": "task",
+        "ledger": 102,
+        "type": "contract",
+        "topic": topic,
+        "value": "7",
+        "txHash": hash,
+        "receivedAt": null,
+    });
     assert_eq!(feed["events"][0], wanted);
     assert_eq!(
         [&feed["events"][1]["eventName"], &feed["events"][1]["value"]],

@@ -34,7 +34,16 @@ async fn slack_is_waited_for_and_an_events_text_stays_text() {
         !text(&app.get(&subscription.path).await["subscription"]["webhook_url"]).contains("hook")
     );
 
-    schedule(&app, json!({ "executeAt": app.now() + SECOND, "notificationType": "slack", "targetRecipient": slack.url, "payload": { "text": "hi" } })).await;
+    schedule(
+        &app,
+        json!({
+            "executeAt": app.now() + SECOND,
+            "notificationType": "slack",
+            "targetRecipient": slack.url,
+            "payload": { "text": "hi" },
+        }),
+    )
+    .await;
     assert_eq!(slack.wait_for(3).await[2].body, json!({ "text": "hi" }));
     slack.answer(410);
     app.publish(json!({})).await;
@@ -97,7 +106,12 @@ async fn a_template_is_checked_when_saved_and_bounded_when_run() {
         ("{ {{ title }} }", "not valid JSON"),
     ];
     for (template, words) in cases {
-        let body = json!({ "event_types": ["a"], "delivery_method": "webhook", "webhook_url": receiver.url, "template": template });
+        let body = json!({
+            "event_types": ["a"],
+            "delivery_method": "webhook",
+            "webhook_url": receiver.url,
+            "template": template,
+        });
         app.send("POST", "/subscribe", body).await.is_error(400, words);
     }
 
@@ -160,7 +174,12 @@ impl MailServer {
 #[ignore = "needs aiosmtpd; .ci/run installs it"]
 async fn email_arrives_whole_and_needs_its_scope() {
     let (mut server, app) = MailServer::with_app().await;
-    let fields = json!({ "event_types": ["order.*"], "delivery_method": "email", "recipient": " Ann <ann@example.com> ", "template": "Paid: {{ data.note }}\n.\n{{ data.long }}" });
+    let fields = json!({
+        "event_types": ["order.*"],
+        "delivery_method": "email",
+        "recipient": " Ann <ann@example.com> ",
+        "template": "Paid: {{ data.note }}\n.\n{{ data.long }}",
+    });
     app.user("ann").await.send("POST", "/subscribe", &fields).await.is_error(403, "`email`");
     app.send(
         "POST",
@@ -188,7 +207,16 @@ async fn email_arrives_whole_and_needs_its_scope() {
     );
 
     let payload = json!({ "subject": "Reminder", "text": "Plain", "html": "<b>Rich</b>" });
-    schedule(&ann, json!({ "executeAt": app.now() + SECOND, "notificationType": "email", "targetRecipient": "bob@example.com", "payload": payload })).await;
+    schedule(
+        &ann,
+        json!({
+            "executeAt": app.now() + SECOND,
+            "notificationType": "email",
+            "targetRecipient": "bob@example.com",
+            "payload": payload,
+        }),
+    )
+    .await;
     let mail = server.next().await;
     assert_eq!(
         [&mail["subject"], &mail["text"], &mail["type"]],
@@ -202,7 +230,12 @@ async fn email_arrives_whole_and_needs_its_scope() {
 async fn a_refusal_after_the_final_dot_is_not_a_delivery() {
     let (_server, app) = MailServer::with_app().await;
     for code in [451, 554] {
-        app.subscribe(json!({ "delivery_method": "email", "recipient": format!("answer-{code}@example.com"), "retry_schedule": [600] })).await;
+        app.subscribe(json!({
+            "delivery_method": "email",
+            "recipient": format!("answer-{code}@example.com"),
+            "retry_schedule": [600],
+        }))
+        .await;
     }
     let path = format!("/events/{}", app.publish(json!({})).await);
     app.until(&path, "/deliveries/0/outcome", "retrying").await;

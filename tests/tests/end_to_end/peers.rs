@@ -4,7 +4,12 @@ const IDENTITY: &[(&str, &str)] =
     &[("NEOTOMA_LOCAL_PEER_ID", "peer-a"), ("NEOTOMA_PUBLIC_BASE_URL", "https://a.example")];
 
 async fn register(app: &App, peer: &Receiver, more: Value) -> Value {
-    let fields = json!({ "peer_url": format!("{}/", peer.url), "entity_types": ["task"], "shared_secret": "between-peers", "sync_target_user_id": "user-b" });
+    let fields = json!({
+        "peer_url": format!("{}/", peer.url),
+        "entity_types": ["task"],
+        "shared_secret": "between-peers",
+        "sync_target_user_id": "user-b",
+    });
     app.send("PUT", "/peers/peer-b", merged(fields, more)).await.ok()
 }
 

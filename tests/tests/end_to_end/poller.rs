@@ -110,8 +110,18 @@ async fn odd_entries_do_not_spoil_their_page() {
         chain.add(XLM, &[], &ScVal::U32(1));
         chain.add_raw(json!({ "contractId": XLM, "topic": named("future"), "value": "AAAAYw==" }));
         chain.add_raw(json!({ "contractId": XLM, "value": one, "ledgerClosedAt": "yesterday" }));
-        chain.add_raw(json!({ "contractId": XLM, "topic": named("transfer"), "value": one, "inSuccessfulContractCall": false }));
-        chain.add_raw(json!({ "contractId": XLM, "topic": named("executable_update"), "value": one, "type": "system" }));
+        chain.add_raw(json!({
+            "contractId": XLM,
+            "topic": named("transfer"),
+            "value": one,
+            "inSuccessfulContractCall": false,
+        }));
+        chain.add_raw(json!({
+            "contractId": XLM,
+            "topic": named("executable_update"),
+            "value": one,
+            "type": "system",
+        }));
         chain.close(1);
     }
     let events = watching.events().await;
@@ -142,7 +152,16 @@ async fn odd_entries_do_not_spoil_their_page() {
 async fn a_name_matches_any_number_of_topics_and_conditions_all_hold() {
     let (watching, receiver) =
         (Watching::start(json!({ "events": ["transfer"] })).await, Receiver::start().await);
-    watching.app.webhook(&receiver, json!({ "event_types": ["stellar.transfer"], "where": { "data.token.from": xdr::account(1) } })).await;
+    watching
+        .app
+        .webhook(
+            &receiver,
+            json!({
+                "event_types": ["stellar.transfer"],
+                "where": { "data.token.from": xdr::account(1) },
+            }),
+        )
+        .await;
     watching.rpc.emit(XLM, &xdr::transfer(3, 1), xdr::amount(1));
     watching.rpc.emit(XLM, &xdr::transfer(1, 2)[..3], xdr::amount(2));
     watching.pay(3);

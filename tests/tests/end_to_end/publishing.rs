@@ -18,7 +18,14 @@ async fn an_event_needs_only_a_type_and_keeps_every_field() {
     assert!(text(&event["timestamp"].take()).ends_with('Z'));
     assert_eq!(
         event,
-        json!({ "event_id": id, "event_type": "a", "user_id": "global", "timestamp": null, "custom": [1], "fields_changed": ["x"] })
+        json!({
+            "event_id": id,
+            "event_type": "a",
+            "user_id": "global",
+            "timestamp": null,
+            "custom": [1],
+            "fields_changed": ["x"],
+        })
     );
 }
 
@@ -116,7 +123,14 @@ async fn an_idempotency_key_gives_the_same_ids_and_refuses_another_body() {
 #[tokio::test]
 async fn the_log_is_filtered_and_paged_both_ways() {
     let app = App::start().await;
-    let events: Vec<_> = (1..=250).map(|n| json!({ "event_type": if n % 50 == 0 { "rare.one" } else { "common" }, "entity_id": format!("e{}", n % 2) })).collect();
+    let events: Vec<_> = (1..=250)
+        .map(|n| {
+            json!({
+                "event_type": if n % 50 == 0 { "rare.one" } else { "common" },
+                "entity_id": format!("e{}", n % 2),
+            })
+        })
+        .collect();
     app.post("/events", json!({ "events": events })).await;
     app.until("/events", "/last_sequence", 250).await;
 

@@ -137,7 +137,10 @@ async fn a_failure_stays_listed_when_its_replay_is_skipped() {
 #[tokio::test]
 async fn an_invocation_that_lambda_gave_up_on_can_be_sent_again() {
     let app = App::start().await;
-    let record = json!({ "version": "1.0", "requestPayload": { "event_type": "a", "event_id": "1", "data": "x".repeat(100_000) } });
+    let record = json!({
+        "version": "1.0",
+        "requestPayload": { "event_type": "a", "event_id": "1", "data": "x".repeat(100_000) },
+    });
     app.store.store_dead_letter(&record.to_string()).await.unwrap();
     app.post(
         &format!(

@@ -8,7 +8,12 @@ use crate::prelude::*;
 
 pub fn to(receiver: &Receiver, at: Timestamp, more: Value) -> Value {
     merged(
-        json!({ "executeAt": at, "notificationType": "webhook", "targetRecipient": receiver.url, "payload": { "hello": "world" } }),
+        json!({
+            "executeAt": at,
+            "notificationType": "webhook",
+            "targetRecipient": receiver.url,
+            "payload": { "hello": "world" },
+        }),
         more,
     )
 }
@@ -87,7 +92,13 @@ async fn times_are_read_as_people_write_them() {
 #[tokio::test]
 async fn what_could_never_be_sent_is_refused_and_not_stored() {
     let (app, receiver) = (App::start().await, Receiver::start().await);
-    let on_discord = |payload: Value| json!({ "notificationType": null, "targetRecipient": "https://discord.com/api/webhooks/1/a", "payload": payload });
+    let on_discord = |payload: Value| {
+        json!({
+            "notificationType": null,
+            "targetRecipient": "https://discord.com/api/webhooks/1/a",
+            "payload": payload,
+        })
+    };
     let cases = [
         (json!({ "executeAt": "2100-01-02T03:04:05" }), "executeAt: has no time zone"),
         (json!({ "executeAt": "2001-01-02T03:04:05Z" }), "executeAt: is in the past"),
@@ -136,7 +147,16 @@ async fn discord_takes_the_specs_example_content_or_embeds_and_two_for_one_recip
         json!({ "embeds": [{ "title": "mine" }] }),
     ];
     for (priority, payload) in (1..).zip(payloads) {
-        schedule(&app, json!({ "executeAt": app.now() + SECOND, "targetRecipient": discord.url(1), "payload": payload, "priority": priority })).await;
+        schedule(
+            &app,
+            json!({
+                "executeAt": app.now() + SECOND,
+                "targetRecipient": discord.url(1),
+                "payload": payload,
+                "priority": priority,
+            }),
+        )
+        .await;
     }
     app.until("/api/schedule/stats", "/completed", 3).await;
     let messages = discord.channel().messages.clone();
@@ -197,7 +217,15 @@ async fn failures_back_off_end_as_failed_and_can_be_retried() {
     );
     assert_eq!(
         app.get("/api/schedule/stats").await,
-        json!({ "pending": 0, "processing": 0, "completed": 0, "failed": 1, "cancelled": 0, "overdue": 0, "deadLetterQueue": 1 })
+        json!({
+            "pending": 0,
+            "processing": 0,
+            "completed": 0,
+            "failed": 1,
+            "cancelled": 0,
+            "overdue": 0,
+            "deadLetterQueue": 1,
+        })
     );
 
     receiver.answer(200);

@@ -44,13 +44,35 @@ async fn a_source_starts_at_the_tip_and_its_events_have_the_documented_shape() {
     let (app, rpc, receiver) =
         (App::start().await, FakeRpc::start().await, Receiver::start().await);
     rpc.emit(XLM, &xdr::transfer(1, 2), xdr::amount(1));
-    app.webhook(&receiver, json!({ "event_types": ["stellar.transfer"], "entity_ids": [format!(" {} ", XLM.to_lowercase())] })).await;
-    let reply = app.send("POST", "/sources", json!({ "contract": format!(" {}\n", XLM.to_lowercase()), "network": "testnet", "rpc_url": rpc.url })).await;
+    app.webhook(
+        &receiver,
+        json!({
+            "event_types": ["stellar.transfer"],
+            "entity_ids": [format!(" {} ", XLM.to_lowercase())],
+        }),
+    )
+    .await;
+    let reply = app
+        .send(
+            "POST",
+            "/sources",
+            json!({
+                "contract": format!(" {}\n", XLM.to_lowercase()),
+                "network": "testnet",
+                "rpc_url": rpc.url,
+            }),
+        )
+        .await;
     assert_eq!((reply.status, &reply.body["complete_through_ledger"]), (201, &json!(101)));
 
     let topics: Vec<_> = xdr::transfer(1, 2).iter().map(xdr::encode).collect();
     let value = xdr::encode(&xdr::with_memo(3_000_000_000, xdr::string("invoice 42")));
-    rpc.chain().add_raw(json!({ "contractId": XLM, "topic": topics, "value": value, "ledgerClosedAt": "2026-07-21T18:01:10Z" }));
+    rpc.chain().add_raw(json!({
+        "contractId": XLM,
+        "topic": topics,
+        "value": value,
+        "ledgerClosedAt": "2026-07-21T18:01:10Z",
+    }));
     rpc.chain().close(1);
     insta::assert_json_snapshot!(receiver.wait_for(1).await[0].body);
 }

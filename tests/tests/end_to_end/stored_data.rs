@@ -72,11 +72,30 @@ async fn a_folder_with_every_kind_of_record_can_be_written() {
         (App::with(IDENTITY).await, Receiver::answering(500).await, FakeRpc::start().await);
     let ann = app.user("ann").await;
     ann.post("/lists/vip", json!({ "add": ["a"] })).await;
-    let hook = ann.webhook(&receiver, json!({ "retry_schedule": [3_600], "headers": { "a": "b" }, "where": { "data.to": { "in_list": "vip" } } })).await;
+    let hook = ann
+        .webhook(
+            &receiver,
+            json!({
+                "retry_schedule": [3_600],
+                "headers": { "a": "b" },
+                "where": { "data.to": { "in_list": "vip" } },
+            }),
+        )
+        .await;
     let stopped =
         ann.webhook(&receiver, json!({ "retry_schedule": [], "template": "[{{ data }}]" })).await;
     ann.post(&format!("{}/rotate_secret", hook.path), "").await;
-    ann.send("PUT", "/peers/b", json!({ "peer_url": "https://b.invalid", "entity_types": ["a"], "sync_target_user_id": "b" })).await.ok();
+    ann.send(
+        "PUT",
+        "/peers/b",
+        json!({
+            "peer_url": "https://b.invalid",
+            "entity_types": ["a"],
+            "sync_target_user_id": "b",
+        }),
+    )
+    .await
+    .ok();
     ann.send("PUT", "/api/preferences/ann", json!({ "categories": { "sms": false } })).await.ok();
     ann.post("/sources", json!({ "contract": XLM, "rpc_url": rpc.url })).await;
     rpc.emit(XLM, &xdr::transfer(1, 2), xdr::amount(5));

@@ -84,7 +84,20 @@ async fn a_mistake_names_its_field_and_stores_nothing() {
         (json!({ "max_failure": 3 }), "max_failure: unknown field"),
     ];
     for (fields, words) in cases {
-        let reply = app.send("POST", "/subscribe", merged(json!({ "event_types": ["a"], "delivery_method": "webhook", "webhook_url": URL }), fields)).await;
+        let reply = app
+            .send(
+                "POST",
+                "/subscribe",
+                merged(
+                    json!({
+                        "event_types": ["a"],
+                        "delivery_method": "webhook",
+                        "webhook_url": URL,
+                    }),
+                    fields,
+                ),
+            )
+            .await;
         reply.is_error(400, words);
         assert!(
             reply.body["error_code"] == "VALIDATION_INVALID_FORMAT"

@@ -55,9 +55,18 @@ async fn a_user_can_neither_see_nor_touch_anothers_things_by_any_route() {
         .post("/sources", json!({ "contract": XLM, "rpc_url": rpc.url, "name": "of-ann" }))
         .await;
     ann.post("/lists/of-ann", json!({ "add": ["of-ann-too"] })).await;
-    let peer = json!({ "peer_url": "https://b.invalid/of-ann-too", "entity_types": ["a"], "sync_target_user_id": "b" });
+    let peer = json!({
+        "peer_url": "https://b.invalid/of-ann-too",
+        "entity_types": ["a"],
+        "sync_target_user_id": "b",
+    });
     ann.send("PUT", "/peers/of-ann", peer).await.ok();
-    let notification = json!({ "executeAt": app.now() + DAY, "notificationType": "webhook", "targetRecipient": receiver.url, "payload": { "is": "of-ann" } });
+    let notification = json!({
+        "executeAt": app.now() + DAY,
+        "notificationType": "webhook",
+        "targetRecipient": receiver.url,
+        "payload": { "is": "of-ann" },
+    });
     let [pending, archived] = [
         ann.post("/api/schedule", &notification).await,
         ann.post("/api/schedule", &notification).await,

@@ -63,7 +63,11 @@ async fn formats_and_extra_headers() {
     let request = &envelope.wait_for(1).await[0];
     assert_eq!(
         request.body,
-        json!({ "delivery_id": request.header("webhook-id"), "event": app.get(&format!("/events/{id}")).await["event"], "subscription_id": hook.id })
+        json!({
+            "delivery_id": request.header("webhook-id"),
+            "event": app.get(&format!("/events/{id}")).await["event"],
+            "subscription_id": hook.id,
+        })
     );
     assert_eq!(request.header("authorization"), "Bearer tok");
     assert_eq!(data.wait_for(1).await[0].text, "[1,2]");

@@ -8,6 +8,7 @@ use bellhook_model::time::MINUTE;
 use bellhook_tests::{Value, each, json, text};
 use tokio::time::sleep;
 
+use crate::network::CONTRACT_EVENTS;
 use crate::users::{RECEIVERS, Story};
 use crate::world::World;
 
@@ -20,6 +21,7 @@ pub async fn all(world: &World, story: Story) {
     world.trouble.store(0, Relaxed);
     world.receivers_are_well.store(true, Relaxed);
     sleep(MINUTE * 5).await;
+    story.network.stop_polling();
     let dead_letters = texts(&api.get("/dead_letters").await["dead_letters"], "id");
     for id in &dead_letters {
         api.call("POST", &format!("/dead_letters/{id}/resend"), json!({})).await.unwrap();
@@ -31,7 +33,9 @@ pub async fn all(world: &World, story: Story) {
     sleep(MINUTE * 15).await;
 
     the_log_has_each_event_once(&story, dead_letters.is_empty()).await;
-    each_event_is_delivered_or_listed_and_can_be_sent_again(world, &story).await;
+    let mut owed = the_log_has_each_contract_event_once(&story, dead_letters.is_empty()).await;
+    owed.extend(story.accepted.concat());
+    each_event_is_delivered_or_listed_and_can_be_sent_again(world, &story, owed).await;
     notifications_keep_to_the_rules(world, &story).await;
 }
 
@@ -63,8 +67,26 @@ async fn the_log_has_each_event_once(story: &Story, expects_order: bool) {
     );
 }
 
-async fn each_event_is_delivered_or_listed_and_can_be_sent_again(world: &World, story: &Story) {
-    let owed: BTreeSet<_> = story.accepted.concat().into_iter().collect();
+/// Returns their ids.
+async fn the_log_has_each_contract_event_once(
+    story: &Story,
+    expects_order: bool,
+) -> BTreeSet<String> {
+    let events = &story.api.get("/events?limit=1000&event_type=stellar.*").await["events"];
+    let mut values = texts(&each(events, "data"), "value");
+    if !expects_order {
+        values.sort();
+    }
+    let emitted: Vec<_> = (0..CONTRACT_EVENTS).map(|n| n.to_string()).collect();
+    assert_eq!(values, emitted, "a contract's event is missing, repeated or out of order");
+    texts(events, "event_id").into_iter().collect()
+}
+
+async fn each_event_is_delivered_or_listed_and_can_be_sent_again(
+    world: &World,
+    story: &Story,
+    owed: BTreeSet<String>,
+) {
     let delivered = |address: &str| {
         world
             .sent

@@ -4,6 +4,7 @@
 //! `SEEDS=100000` runs more seeds, and `SEED=17` one.
 
 mod checks;
+mod network;
 mod queue;
 mod users;
 mod world;

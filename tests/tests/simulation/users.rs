@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 use tower::ServiceExt;
 
+use crate::network::Network;
 use crate::world::{Process, World};
 
 pub const RECEIVERS: [&str; 2] = ["https://steady.invalid/", "https://paused.invalid/"];
@@ -27,6 +28,7 @@ pub struct Story {
     pub subscriptions: Vec<String>,
     /// Each publisher's events that got a 202, in order.
     pub accepted: Vec<Vec<String>>,
+    pub network: Network,
     pub notifications: Vec<Notification>,
     pub streamed: Arc<Mutex<Vec<u64>>>,
 }
@@ -69,7 +71,7 @@ impl Api {
     }
 }
 
-async fn pause(longest_seconds: f64) {
+pub async fn pause(longest_seconds: f64) {
     sleep(Duration::from_secs_f64(chance::between(0.0..longest_seconds))).await;
 }
 
@@ -77,13 +79,19 @@ pub async fn act(world: &Arc<World>) -> Story {
     let (process, router) = world.api();
     let api = Api(process, router);
     let subscribe = async |mut fields: Value| {
-        fields["event_types"] = json!(["simulated"]);
+        fields["event_types"] = json!(["simulated", "stellar.*"]);
         text(&api.call("POST", "/subscribe", fields).await.unwrap()["subscription_id"])
     };
     let mut subscriptions = Vec::new();
     for url in RECEIVERS {
         let limit = (chance::between(0..3) == 0).then_some(30);
-        let fields = json!({ "delivery_method": "webhook", "webhook_url": url, "retry_schedule": [5], "max_failures": chance::between(1..6), "rate_limit_per_minute": limit });
+        let fields = json!({
+            "delivery_method": "webhook",
+            "webhook_url": url,
+            "retry_schedule": [5],
+            "max_failures": chance::between(1..6),
+            "rate_limit_per_minute": limit,
+        });
         subscriptions.push(format!("/subscriptions/{}", subscribe(fields).await));
     }
     let streamed = Arc::default();
@@ -93,6 +101,8 @@ pub async fn act(world: &Arc<World>) -> Story {
         Arc::clone(&streamed),
     ));
 
+    let network = Network::watch(world).await;
+
     world.trouble.store([5, 40, 120, 300][chance::between(0..4)], Relaxed);
     let pause_and_resume = async {
         for active in [false, true, false, true] {
@@ -100,16 +110,18 @@ pub async fn act(world: &Arc<World>) -> Story {
             api.call("PATCH", &subscriptions[1], json!({ "active": active })).await;
         }
     };
-    let (accepted, notifications, ()) = futures_util::join!(
+    let (accepted, notifications, (), ()) = futures_util::join!(
         join_all((0..3).map(|n| publish(&api, n))),
         join_all((0..4).map(|_| schedule(&api, world))),
-        pause_and_resume
+        pause_and_resume,
+        network.emit(world)
     );
     pause(1_800.0).await;
     Story {
         api,
         subscriptions,
         accepted,
+        network,
         notifications: notifications.into_iter().flatten().collect(),
         streamed,
     }
@@ -133,7 +145,13 @@ async fn publish(api: &Api, publisher: u32) -> Vec<String> {
 
 async fn schedule(api: &Api, world: &World) -> Option<Notification> {
     let due = world.clock.now() + Duration::from_secs(chance::between(5..400));
-    let body = json!({ "executeAt": due, "notificationType": "webhook", "targetRecipient": "https://scheduled.invalid/", "payload": {}, "maxRetries": chance::between(0..3) });
+    let body = json!({
+        "executeAt": due,
+        "notificationType": "webhook",
+        "targetRecipient": "https://scheduled.invalid/",
+        "payload": {},
+        "maxRetries": chance::between(0..3),
+    });
     let id = text(&api.call("POST", "/api/schedule", body).await?["id"]);
     let mut cancelled_at = None;
     if chance::any() {

@@ -17,6 +17,7 @@ use bellhook_store::{Error, Result, Store, Vault};
 use bellhook_tests::ADMIN_KEY;
 use bellhook_tests::faults::{Faulty, Moment, Saboteur};
 use bellhook_tests::memory::MemoryTable;
+use bellhook_tests::rpc::Chain;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::spawn_local;
@@ -52,6 +53,7 @@ pub struct World {
     pub table: Arc<MemoryTable>,
     pub queue: Arc<FakeSqs>,
     pub clock: Arc<VirtualClock>,
+    pub chain: Mutex<Chain>,
     pub sent: Mutex<Vec<Sent>>,
     /// In how many of a thousand calls to a port something goes wrong.
     pub trouble: AtomicU32,
@@ -61,7 +63,7 @@ pub struct World {
 
 /// One running copy of a function.
 pub struct Process {
-    world: Arc<World>,
+    pub world: Arc<World>,
     crashed: Notify,
 }
 
@@ -130,14 +132,19 @@ impl World {
     pub fn start() -> Arc<Self> {
         let clock = Arc::new(VirtualClock(Instant::now()));
         let settings = Settings::read(|name| {
-            [("BELLHOOK_ADMIN_KEY", ADMIN_KEY), ("ARCHIVE_AFTER_MS", "60000")]
-                .iter()
-                .find(|(known, _)| *known == name)
-                .map(|(_, value)| (*value).into())
+            [
+                ("BELLHOOK_ADMIN_KEY", ADMIN_KEY),
+                ("ARCHIVE_AFTER_MS", "60000"),
+                ("POLL_INTERVAL_MS", "10000"),
+            ]
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, value)| (*value).into())
         });
         let world = Arc::new(Self {
             table: Arc::new(MemoryTable::new(clock.clone())),
             queue: Arc::default(),
+            chain: Mutex::new(Chain::new(clock.clone())),
             clock,
             sent: Mutex::default(),
             trouble: AtomicU32::new(0),

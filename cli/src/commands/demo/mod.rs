@@ -117,7 +117,12 @@ impl Demo {
             "webhook_secret": secret.expose(),
         });
         client.post(&["subscribe"], subscription).text().await?;
-        let source = json!({ "name": "Demo token", "contract": contract, "rpc_url": outside, "start_ledger": network::FIRST_LEDGER });
+        let source = json!({
+            "name": "Demo token",
+            "contract": contract,
+            "rpc_url": outside,
+            "start_ledger": network::FIRST_LEDGER,
+        });
         client.post(&["sources"], source).text().await?;
 
         print(format_args!(

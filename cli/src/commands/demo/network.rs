@@ -33,10 +33,15 @@ pub fn rpc() -> Router {
         let latest = FIRST_LEDGER + now().since(began).div_duration_f64(LEDGER_INTERVAL) as u32;
         let params = &request["params"];
         let after = params["pagination"]["cursor"].as_str().and_then(|cursor| cursor.parse::<Cursor>().ok());
-        let from = after.map_or(params["startLedger"].as_u64().unwrap_or(0) as u32, |cursor| cursor.ledger() + 1).max(FIRST_LEDGER);
+        let start = params["startLedger"].as_u64().unwrap_or(0) as u32;
+            let from = after.map_or(start, |cursor| cursor.ledger() + 1).max(FIRST_LEDGER);
         let result = match request["method"].as_str() {
             Some("getNetwork") => json!({ "passphrase": PASSPHRASE }),
-            Some("getHealth") => json!({ "status": "healthy", "latestLedger": latest, "oldestLedger": FIRST_LEDGER }),
+            Some("getHealth") => json!({
+                "status": "healthy",
+                "latestLedger": latest,
+                "oldestLedger": FIRST_LEDGER,
+            }),
             _ => json!({
                 "events": (from..=latest).map(|ledger| event(ledger, closed_at(ledger))).collect::<Vec<_>>(),
                 "cursor": Cursor::end_of(latest),

@@ -55,9 +55,16 @@ impl Publish {
         let client = context.client()?;
         if let Some(event_type) = &self.event_type {
             if event_type.starts_with(['{', '[']) || std::path::Path::new(event_type).is_file() {
-                return Err(Invalid::new("TYPE", "looks like JSON or a file; give a file with --file, and whole events on standard input").into());
+                let problem = "looks like JSON or a file; give a file with --file, \
+                               and whole events on standard input";
+                return Err(Invalid::new("TYPE", problem).into());
             }
-            let event = json!({ "event_type": event_type, "event_id": self.id, "entity_type": self.entity_type, "entity_id": self.entity_id });
+            let event = json!({
+                "event_type": event_type,
+                "event_id": self.id,
+                "entity_type": self.entity_type,
+                "entity_id": self.entity_id,
+            });
             let call =
                 client.post(&["events"], with_json(event, &[("data", self.event_data.as_ref())])?);
             return context

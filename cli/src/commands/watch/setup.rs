@@ -144,7 +144,13 @@ impl Watch {
                 return Ok(source);
             }
         }
-        let new = json!({ "name": OWNER, "contract": self.contract, "network": self.network, "rpc_url": self.rpc_url, "start_ledger": self.start_ledger });
+        let new = json!({
+            "name": OWNER,
+            "contract": self.contract,
+            "network": self.network,
+            "rpc_url": self.rpc_url,
+            "start_ledger": self.start_ledger,
+        });
         let source = client.post(&["sources"], without_unset(new)).json().await?;
         if let Some(id) = &old_id {
             client.delete(&["sources", id]).text().await?;

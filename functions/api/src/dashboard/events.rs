@@ -45,15 +45,10 @@ pub async fn events(State(app): State<App>, frame: Frame) -> Page {
         } else if search.len() == 64 && search.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             query.tx_hash = Some(search.clone());
         } else {
-            query.event_type = Some(search.clone());
+            query.name = Some(search.clone());
         }
     }
-    let mut page = list_events(State(app.clone()), reader.clone(), Query(query.clone())).await?.0;
-    if page.events.is_empty() && query.event_type.as_ref().is_some_and(|kind| !kind.contains('.')) {
-        let as_contract_event =
-            EventQuery { event_type: Some(format!("stellar.{search}")), ..query };
-        page = list_events(State(app), reader, Query(as_contract_event)).await?.0;
-    }
+    let page = list_events(State(app), reader, Query(query)).await?.0;
     let rows = page.sequences.into_iter().zip(page.events).map(row).collect();
     render(&Events { frame, rows, next_cursor: page.next_cursor, is_searching: !search.is_empty() })
 }

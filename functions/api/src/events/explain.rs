@@ -53,7 +53,9 @@ fn without_record(
         )
     } else {
         let has_changed = subscription.revision > 0;
-        ("queued", has_changed.then(|| "no attempt yet; or the subscription was stopped, or had another filter, when this came".into()))
+        let reason = "no attempt yet; or the subscription was stopped, \
+                          or had another filter, when this came";
+        ("queued", has_changed.then(|| reason.into()))
     }
 }
 

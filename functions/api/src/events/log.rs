@@ -37,6 +37,9 @@ pub struct EventQuery {
     #[serde(alias = "contract")]
     pub entity_id: Option<String>,
     pub tx_hash: Option<String>,
+    /// For the dashboard: a type, or the name of a contract event.
+    #[serde(skip)]
+    pub name: Option<String>,
     #[param(inline)]
     pub order: Option<Order>,
     /// The `next_cursor` of the page before, or any sequence number to go on from.
@@ -54,7 +57,11 @@ impl EventQuery {
         let is_of_transaction = |hash: &String| {
             event.json().str_at("data.tx_hash").is_some_and(|its| its.eq_ignore_ascii_case(hash))
         };
+        let has_name = |name: &String| {
+            type_matches(name, event.event_type()) || event.stellar_name() == Some(name)
+        };
         self.event_type.as_ref().is_none_or(|entry| type_matches(entry, event.event_type()))
+            && self.name.as_ref().is_none_or(has_name)
             && is(&self.entity_type, event.entity_type())
             && is(&self.entity_id, event.entity_id())
             && self.tx_hash.as_ref().is_none_or(is_of_transaction)

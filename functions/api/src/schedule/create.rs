@@ -101,7 +101,9 @@ impl NewNotification {
     fn check(self, store: &Store, caller: &Caller) -> ApiResult<Scheduled> {
         let method = self.notification_type.unwrap_or(Method::Discord);
         if method == Method::Sse {
-            return Err(Invalid::new("notificationType", "a stream cannot be scheduled; use discord, webhook, slack, email, sms, sqs or eventbridge").into());
+            let problem = "a stream cannot be scheduled; \
+                           use discord, webhook, slack, email, sms, sqs or eventbridge";
+            return Err(Invalid::new("notificationType", problem).into());
         }
         method.scope().map_or(Ok(()), |scope| caller.require(scope))?;
         let checked = address::check(

@@ -1,5 +1,6 @@
 //! Checking an RPC before a source comes to depend on it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
@@ -47,7 +48,7 @@ impl Candidate {
         };
         Ok(Self {
             field: field.into(),
-            rpc: Rpc::new(app.outbound.clone(), url, by_admin),
+            rpc: Rpc::new(Arc::new(app.outbound.clone()), url, by_admin),
             address: checked.seal(&app.store, &caller.user, by_admin),
         })
     }

@@ -108,11 +108,13 @@ impl Fields {
     }
 
     pub fn apply_to_filter(&self, filter: &mut Filter) -> Result<(), Invalid> {
-        for (list, given) in [
-            (&mut filter.entity_types, &self.entity_types),
-            (&mut filter.entity_ids, &self.entity_ids),
-            (&mut filter.event_types, &self.event_types),
+        for (field, list, given) in [
+            ("entity_types", &mut filter.entity_types, &self.entity_types),
+            ("entity_ids", &mut filter.entity_ids, &self.entity_ids),
+            ("event_types", &mut filter.event_types, &self.event_types),
         ] {
+            // Before it is copied.
+            given.iter().flatten().try_for_each(|given| Filter::check_length(field, given))?;
             set(list, &given.clone().map(Option::unwrap_or_default));
         }
         set(&mut filter.conditions, &self.parsed_conditions()?);
@@ -137,23 +139,14 @@ impl Fields {
         self.apply_to_filter(&mut subscription.filter)?;
         if let Some(method) = self.delivery_method.filter(|method| *method != subscription.method) {
             let blank = Subscription::new(caller.user.clone(), method, subscription.created_at);
-            let Subscription {
-                address,
-                secret,
-                retiring_secret,
-                headers,
-                payload_format,
-                template,
-                ..
-            } = blank;
             *subscription = Subscription {
                 method,
-                address,
-                secret,
-                retiring_secret,
-                headers,
-                payload_format,
-                template,
+                address: blank.address,
+                secret: blank.secret,
+                retiring_secret: blank.retiring_secret,
+                headers: blank.headers,
+                payload_format: blank.payload_format,
+                template: blank.template,
                 ..subscription.clone()
             };
         }

@@ -48,7 +48,9 @@ impl ReplayRequest {
             return Ok(Span { after: sequence - 1, through: sequence });
         }
         if !has_range && !self.failed {
-            return Err(Invalid::new("", r#"say what to replay: event_id, "failed": true, from_sequence and to_sequence, or since and until"#).into());
+            let problem = "say what to replay: event_id, \"failed\": true, \
+                           from_sequence and to_sequence, or since and until";
+            return Err(Invalid::new("", problem).into());
         }
         if self.to_sequence.is_some_and(|to| Some(to) < self.from_sequence)
             || self.until.is_some_and(|until| Some(until) < self.since)

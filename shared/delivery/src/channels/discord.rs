@@ -43,8 +43,19 @@ pub(crate) fn check_url(mut url: Url) -> Result<Checked, String> {
     let path = url.path().to_owned();
     let parts: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
     let (id, token) = match parts[..] {
-        ["api", "webhooks", id, token, ref rest @ ..] | ["api", _, "webhooks", id, token, ref rest @ ..] if id.bytes().all(|byte| byte.is_ascii_digit()) && matches!(rest, [] | ["slack" | "github"]) => (id, token),
-        _ => return Err("must be a Discord webhook's URL, https://discord.com/api/webhooks/<id>/<token>; copy it from the channel's Integrations".into()),
+        ["api", "webhooks", id, token, ref rest @ ..]
+        | ["api", _, "webhooks", id, token, ref rest @ ..]
+            if id.bytes().all(|byte| byte.is_ascii_digit())
+                && matches!(rest, [] | ["slack" | "github"]) =>
+        {
+            (id, token)
+        }
+        _ => {
+            return Err("must be a Discord webhook's URL, \
+                https://discord.com/api/webhooks/<id>/<token>; \
+                copy it from the channel's Integrations"
+                .into());
+        }
     };
     if owns(&url) {
         url = "https://discord.com"

@@ -47,7 +47,13 @@ pub(super) fn event_message(template: Option<&Template>, event: &Event) -> Resul
         );
     }
     let summary = Summary::of(event);
-    let plain = |text: &str, max: usize| json!({ "type": "plain_text", "text": shorten(&escape(text), max), "emoji": false });
+    let plain = |text: &str, max: usize| {
+        json!({
+            "type": "plain_text",
+            "text": shorten(&escape(text), max),
+            "emoji": false,
+        })
+    };
     let mut blocks = vec![json!({ "type": "header", "text": plain(&summary.title, 150) })];
     let facts: Vec<_> =
         summary.facts.iter().map(|(label, value)| format!("{label}: {value}")).collect();
@@ -55,7 +61,10 @@ pub(super) fn event_message(template: Option<&Template>, event: &Event) -> Resul
         blocks.push(json!({ "type": "section", "text": plain(&facts.join("\n"), 3_000) }));
     }
     if let Some(link) = &summary.link {
-        blocks.push(json!({ "type": "section", "text": { "type": "mrkdwn", "text": format!("<{link}|View the transaction>") } }));
+        blocks.push(json!({
+            "type": "section",
+            "text": { "type": "mrkdwn", "text": format!("<{link}|View the transaction>") },
+        }));
     }
     Ok(
         json!({ "text": escape(&summary.title), "mrkdwn": false, "blocks": blocks, "unfurl_links": false }),

@@ -75,16 +75,34 @@ fn expression(found: &Expr<'_>) -> Checked {
         Expr::List(list) if list.items.iter().all(|item| matches!(item, Expr::Const(_))) => Ok(()),
         Expr::GetAttr(get) => expression(&get.expr),
         Expr::GetItem(get) => expression(&get.expr).and(expression(&get.subscript_expr)),
-        Expr::Slice(slice) => [&slice.expr].into_iter().chain(&slice.start).chain(&slice.stop).chain(&slice.step).try_for_each(expression),
+        Expr::Slice(slice) => [&slice.expr]
+            .into_iter()
+            .chain(&slice.start)
+            .chain(&slice.stop)
+            .chain(&slice.step)
+            .try_for_each(expression),
         Expr::UnaryOp(operation) => expression(&operation.expr),
-        Expr::BinOp(operation) if matches!(operation.op, Add | Sub | Mul | Div | FloorDiv | Rem | Pow | Concat) => {
-            Err("arithmetic and `~` cannot be used; write values side by side, and scale an amount with `| decimals(7)`".into())
+        Expr::BinOp(operation)
+            if matches!(operation.op, Add | Sub | Mul | Div | FloorDiv | Rem | Pow | Concat) =>
+        {
+            Err("arithmetic and `~` cannot be used; write values side by side, \
+                 and scale an amount with `| decimals(7)`"
+                .into())
         }
         Expr::BinOp(operation) => expression(&operation.left).and(expression(&operation.right)),
-        Expr::Compare(chain) => [&chain.expr].into_iter().chain(chain.ops.iter().map(|link| &link.expr)).try_for_each(expression),
-        Expr::IfExpr(choice) => [&choice.test_expr, &choice.true_expr].into_iter().chain(&choice.false_expr).try_for_each(expression),
-        Expr::Filter(filter) => named("filter", filter.name, FILTERS, &filter.args).and(filter.expr.iter().try_for_each(expression)),
+        Expr::Compare(chain) => [&chain.expr]
+            .into_iter()
+            .chain(chain.ops.iter().map(|link| &link.expr))
+            .try_for_each(expression),
+        Expr::IfExpr(choice) => [&choice.test_expr, &choice.true_expr]
+            .into_iter()
+            .chain(&choice.false_expr)
+            .try_for_each(expression),
+        Expr::Filter(filter) => named("filter", filter.name, FILTERS, &filter.args)
+            .and(filter.expr.iter().try_for_each(expression)),
         Expr::Test(test) => named("test", test.name, TESTS, &test.args).and(expression(&test.expr)),
-        Expr::Call(_) | Expr::List(_) | Expr::Tuple(_) | Expr::Map(_) => Err("calls, and lists or maps of variables, cannot be used".into()),
+        Expr::Call(_) | Expr::List(_) | Expr::Tuple(_) | Expr::Map(_) => {
+            Err("calls, and lists or maps of variables, cannot be used".into())
+        }
     }
 }

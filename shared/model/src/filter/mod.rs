@@ -50,13 +50,17 @@ impl Filter {
         self.lists().iter().all(|(_, list)| list.is_empty())
     }
 
+    pub fn check_length(field: &str, list: &[String]) -> Result<(), Invalid> {
+        Invalid::check_range(&format!("{field}.length"), list.len(), 0..=MAX_LIST_LENGTH).map(drop)
+    }
+
     pub fn validate(&self) -> Result<(), Invalid> {
         if self.is_firehose() {
             let problem = "a filter is required: give event_types, entity_types or entity_ids";
             return Err(Invalid::new("event_types", problem));
         }
         for (field, list) in self.lists() {
-            Invalid::check_range(&format!("{field}.length"), list.len(), 0..=MAX_LIST_LENGTH)?;
+            Self::check_length(field, list)?;
         }
         if self.event_types.iter().any(|entry| entry == "*") {
             let problem = "a bare `*` is not allowed; name the types, or a prefix as in `order.*`";

@@ -32,7 +32,9 @@ impl Canonical {
     /// For text with `wrapping` levels around the values that the depth limit is about.
     pub fn parse_wrapped(text: &str, wrapping: usize) -> Result<Self, BadJson> {
         serde_json::from_str::<IgnoredAny>(text)?;
-        let mut rewriter = Rewriter { rest: text, out: String::with_capacity(text.len()) };
+        let out = String::with_capacity(text.len());
+        let mut rewriter =
+            Rewriter { rest: text, out, members: Vec::new(), unsorted: String::new() };
         rewriter.value(MAX_DEPTH + wrapping)?;
         Ok(Self(RawValue::from_string(rewriter.out)?))
     }
@@ -51,7 +53,7 @@ impl Canonical {
         let mut members: Vec<(&str, &str)> = object.raw_members().collect();
         members.extend(added.iter().map(|(key, value)| (key.as_str(), value.as_str())));
         let mut out = String::with_capacity(object.text().len() + 64 * added.len());
-        write_object(&mut out, members);
+        write_object(&mut out, &mut members, |member| *member);
         Ok(Self(RawValue::from_string(out)?))
     }
 
@@ -71,13 +73,21 @@ impl PartialEq for Canonical {
 }
 
 /// Sorts members by key. Of a repeated key, the last wins.
-fn write_object(out: &mut String, mut members: Vec<(&str, &str)>) {
-    members.reverse();
-    members.sort_by(|a, b| scan::compare_keys(a.0, b.0));
-    members.dedup_by_key(|member| member.0);
+fn write_object<'a, M>(
+    out: &mut String,
+    members: &mut [M],
+    text: impl Fn(&M) -> (&'a str, &'a str),
+) {
+    members.sort_by(|a, b| scan::compare_keys(text(a).0, text(b).0));
     out.push('{');
-    for (position, (key, value)) in members.into_iter().enumerate() {
-        out.extend([if position == 0 { "" } else { "," }, key, ":", value]);
+    let repeats = members.chunk_by(|a, b| text(a).0 == text(b).0);
+    for (position, (key, value)) in repeats.filter_map(<[M]>::last).map(&text).enumerate() {
+        if position > 0 {
+            out.push(',');
+        }
+        out.push_str(key);
+        out.push(':');
+        out.push_str(value);
     }
     out.push('}');
 }
@@ -85,12 +95,17 @@ fn write_object(out: &mut String, mut members: Vec<(&str, &str)>) {
 struct Rewriter<'a> {
     rest: &'a str,
     out: String,
+    /// Where in `out` the keys and values of the open objects are. All objects share this and
+    /// `unsorted`, so that none allocates.
+    members: Vec<(Range<usize>, Range<usize>)>,
+    unsorted: String,
 }
 
 impl<'a> Rewriter<'a> {
     /// The first byte of the next token. The text is valid, so separators carry no news.
     fn peek(&mut self) -> u8 {
-        self.rest = self.rest.trim_start_matches([' ', '\t', '\r', '\n', ',', ':']);
+        let is_separator = |byte: &u8| matches!(byte, b' ' | b'\t' | b'\r' | b'\n' | b',' | b':');
+        self.take(self.rest.bytes().take_while(is_separator).count());
         self.rest.as_bytes()[0]
     }
 
@@ -136,16 +151,19 @@ impl<'a> Rewriter<'a> {
 
     fn object(&mut self, levels_left: usize) -> Result<(), BadJson> {
         self.take(1);
-        let start = self.out.len();
-        let mut places = Vec::new();
+        let (start, first_member) = (self.out.len(), self.members.len());
         while self.peek() != b'}' {
-            places.push((self.value(levels_left)?, self.value(levels_left)?));
+            let member = (self.value(levels_left)?, self.value(levels_left)?);
+            self.members.push(member);
         }
         self.take(1);
-        let unsorted = self.out.split_off(start);
-        let text = |place: Range<usize>| &unsorted[place.start - start..place.end - start];
-        let members = places.into_iter().map(|(key, value)| (text(key), text(value))).collect();
-        write_object(&mut self.out, members);
+        self.unsorted.clear();
+        self.unsorted.push_str(self.out.drain(start..).as_str());
+        let text = |place: &Range<usize>| &self.unsorted[place.start - start..place.end - start];
+        write_object(&mut self.out, &mut self.members[first_member..], |(key, value)| {
+            (text(key), text(value))
+        });
+        self.members.truncate(first_member);
         Ok(())
     }
 }

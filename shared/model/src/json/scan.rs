@@ -68,10 +68,13 @@ pub fn code_units(literal: &str) -> impl Iterator<Item = u16> {
 
 /// The order of object keys in RFC 8785.
 pub fn compare_keys(a: &str, b: &str) -> Ordering {
-    let plain = |literal: &str| literal.bytes().all(|byte| byte.is_ascii() && byte != b'\\');
-    if plain(a) && plain(b) {
-        unquoted(a).cmp(unquoted(b))
-    } else {
-        code_units(a).cmp(code_units(b))
+    for (ours, theirs) in unquoted(a).bytes().zip(unquoted(b).bytes()) {
+        if [ours, theirs].iter().any(|byte| !byte.is_ascii() || *byte == b'\\') {
+            return code_units(a).cmp(code_units(b));
+        }
+        if ours != theirs {
+            return ours.cmp(&theirs);
+        }
     }
+    a.len().cmp(&b.len())
 }

@@ -113,7 +113,12 @@ proptest! {
         value in any_value(),
     ) {
         let (entity_type, entity_id) = entity.unzip();
-        let event = event(json!({ "event_type": event_type, "entity_type": entity_type, "entity_id": entity_id, "data": { "v": value } }));
+        let event = event(json!({
+            "event_type": event_type,
+            "entity_type": entity_type,
+            "entity_id": entity_id,
+            "data": { "v": value },
+        }));
         let candidates = Index::new(&filters).candidates(&event);
         for (position, filter) in filters.iter().enumerate() {
             prop_assert!(candidates.contains(&position) || !filter.matches(&event, &Memberships::new()), "{filter:?}");

@@ -43,7 +43,8 @@ impl Store {
         let (count, envelopes) = (events.len() as u64, self.envelopes_for(events));
         self.send(&envelopes).await?;
         for Envelope { user, body, .. } in &envelopes {
-            tracing::debug!(target: TRAIL, event_ids = body.events.iter().map(Event::id).collect::<Vec<_>>().join(" "), user_id = %user, "accepted");
+            let ids = || body.events.iter().map(Event::id).collect::<Vec<_>>().join(" ");
+            tracing::debug!(target: TRAIL, event_ids = ids(), user_id = %user, "accepted");
         }
         self.metrics.add(Metric::EventsAccepted, count);
         Ok(())
