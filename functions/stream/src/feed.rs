@@ -8,9 +8,15 @@ use bellhook_model::{Logged, UserId};
 use bellhook_store::records::users::Head;
 use bellhook_store::{Result, Store};
 use parking_lot::{Mutex, RwLock};
+use tokio::sync::watch;
+use tokio::time::Instant;
 
 const MAX_RING_BYTES: usize = 8 * 1024 * 1024;
 const PAGE: usize = 500;
+
+/// A little more than a write to one client costs. The log is read no oftener than this allows, so
+/// a crowd gets several events in each write instead of falling behind.
+const PAUSE_PER_STREAM: Duration = Duration::from_micros(20);
 
 /// A feed lives for as long as some stream reads it.
 #[derive(Default)]
@@ -20,8 +26,16 @@ pub struct Feed {
     store: Store,
     user: UserId,
     ring: RwLock<Ring>,
-    /// Held by whichever stream is watching the log for the others.
-    watcher: tokio::sync::Mutex<()>,
+    /// Whether a stream is watching the log for the others, who wake when it stops.
+    is_watched: watch::Sender<bool>,
+}
+
+struct Watching<'a>(&'a watch::Sender<bool>);
+
+impl Drop for Watching<'_> {
+    fn drop(&mut self) {
+        self.0.send_replace(false);
+    }
 }
 
 struct Ring {
@@ -29,6 +43,7 @@ struct Ring {
     /// Consecutive, and ending at the head.
     events: VecDeque<Logged>,
     bytes: usize,
+    extended_at: Instant,
 }
 
 impl Feeds {
@@ -38,12 +53,17 @@ impl Feeds {
         if let Some(feed) = feeds.get(user).and_then(Weak::upgrade) {
             return Ok(feed);
         }
-        let ring = RwLock::new(Ring { head, events: VecDeque::new(), bytes: 0 });
+        let ring = RwLock::new(Ring {
+            head,
+            events: VecDeque::new(),
+            bytes: 0,
+            extended_at: Instant::now(),
+        });
         let feed = Arc::new(Feed {
             store: store.clone(),
             user: user.clone(),
             ring,
-            watcher: Default::default(),
+            is_watched: watch::Sender::default(),
         });
         feeds.retain(|_, feed| feed.strong_count() > 0);
         feeds.insert(user.clone(), Arc::downgrade(&feed));
@@ -70,16 +90,28 @@ impl Feed {
         self.store.read_log(&self.user, cursor, through, PAGE).await
     }
 
-    /// Returns when the head has moved on from `seen`, or after `timeout`.
-    pub async fn wait(&self, seen: &Head, timeout: Duration) -> Result<()> {
-        let Ok(_watching) = tokio::time::timeout(timeout, self.watcher.lock()).await else {
-            return Ok(());
-        };
+    /// Returns when the head has moved on from `seen`, or within about `timeout`.
+    pub async fn wait(self: &Arc<Self>, seen: &Head, timeout: Duration) -> Result<()> {
+        let (mut watcher_stopped, mut was_watched) = (self.is_watched.subscribe(), false);
+        self.is_watched.send_if_modified(|is_watched| {
+            was_watched = std::mem::replace(is_watched, true);
+            false
+        });
+        let _watching = (!was_watched).then(|| Watching(&self.is_watched));
         let known = self.head();
         if (known.last_sequence, known.version) != (seen.last_sequence, seen.version) {
             return Ok(());
         }
+        if was_watched {
+            _ = watcher_stopped.changed().await;
+            return Ok(());
+        }
         self.store.wait_for_head(&self.user, &known, timeout).await?;
+        let pause = PAUSE_PER_STREAM * Arc::strong_count(self) as u32;
+        let rested_at = self.ring.read().extended_at + pause;
+        if rested_at > Instant::now() {
+            tokio::time::sleep_until(rested_at).await;
+        }
         let head = self.store.head(&self.user).await?;
         let capacity = self.store.settings().stream_buffer as usize;
         let fresh = self
@@ -94,7 +126,7 @@ impl Feed {
 impl Ring {
     fn extend(&mut self, head: Head, fresh: Vec<Logged>, capacity: usize) {
         let is_whole = fresh.len() as u64 == head.last_sequence - self.head.last_sequence;
-        self.head = head;
+        (self.head, self.extended_at) = (head, Instant::now());
         self.bytes += fresh.iter().map(|logged| logged.event.text().len()).sum::<usize>();
         self.events.extend(fresh);
         // After a burst that does not fit, streams read the log until the ring has filled again.

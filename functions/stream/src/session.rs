@@ -84,10 +84,9 @@ impl Session {
     }
 
     pub async fn run(&mut self, budget: &Budget) {
-        while let Some(step) = budget.within(self.step()).await {
-            if step.is_err() || self.out.is_closed() {
-                return;
-            }
+        let steps = async { while self.step().await.is_ok() && !self.out.is_closed() {} };
+        if budget.within(steps).await.is_some() {
+            return;
         }
         let farewell = frames::cursor(self.cursor) + &frames::retry(200);
         _ = self.out.send_timeout(farewell, WAKE_EVERY).await;
