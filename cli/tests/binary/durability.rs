@@ -40,7 +40,19 @@ async fn kill_under_load(rounds: u32) {
         receiver.numbers().is_superset(&accepted).then_some(())
     })
     .await;
-    api.until("/health", "/queues", json!({ "events": 0, "webhook": 0, "discord": 0, "message": 0, "replay": 0, "dead-letters": 0 })).await;
+    api.until(
+        "/health",
+        "/queues",
+        json!({
+            "events": 0,
+            "webhook": 0,
+            "discord": 0,
+            "message": 0,
+            "replay": 0,
+            "dead-letters": 0,
+        }),
+    )
+    .await;
     assert_eq!(
         api.get("/events?limit=1").await["last_sequence"],
         receiver.numbers().len(),
@@ -100,6 +112,50 @@ async fn a_disk_that_takes_no_more_gives_503_and_then_recovers() {
     limit_files_to(rlimit::INFINITY);
     publish(accepted).await.ok();
     receiver.wait_for_numbers(0..accepted + 1).await;
+}
+
+/// A refused event may be under way already, and must not then be taken for delivered.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs `unshare` to mount a small disk; .ci/run runs it"]
+async fn a_disk_that_is_really_full_loses_nothing_that_is_sent_again() {
+    let (here, receiver) = (Workplace::new("unshare"), Receiver::start().await);
+    let script =
+        r#"mkdir disk && mount -t tmpfs -o size=24m none disk && exec "$0" serve --data disk/data"#;
+    let server = here.spawn(&[
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        script,
+        env!("CARGO_BIN_EXE_bellhook"),
+    ]);
+    server.wait_for("listening on").await;
+    let disk = std::path::PathBuf::from(format!("/proc/{}/cwd/disk", server.id()));
+    let read = |name| std::fs::read_to_string(disk.join("data").join(name)).unwrap();
+    let api = Api::new(read("url").trim(), read("admin-key").trim());
+    api.webhook(&receiver, json!({})).await;
+    std::fs::write(disk.join("ballast"), vec![0; 22 << 20]).unwrap();
+
+    let publish = async |n: u64| {
+        let data = json!({ "n": n, "pad": "x".repeat(10_000) });
+        let event = json!({ "event_type": "order.paid", "event_id": n.to_string(), "data": data });
+        (n, api.send("POST", "/events", event).await)
+    };
+    let mut refused = Vec::new();
+    for first in (0..200).step_by(8) {
+        let replies = join_all((first..first + 8).map(publish)).await;
+        refused.extend(replies.into_iter().filter(|(_, reply)| reply.status != 202));
+    }
+    assert!((1..200).contains(&refused.len()));
+    api.get("/events?limit=1").await;
+
+    std::fs::remove_file(disk.join("ballast")).unwrap();
+    for (n, refusal) in refused {
+        refusal.is_error(503, "try again");
+        publish(n).await.1.ok();
+    }
+    receiver.wait_for_numbers(0..200).await;
+    api.until("/events?limit=1", "/last_sequence", 200).await;
 }
 
 #[tokio::test]

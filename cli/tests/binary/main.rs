@@ -2,6 +2,8 @@
 
 mod commands;
 mod durability;
+#[cfg(target_os = "linux")]
+mod limits;
 mod secrets;
 mod serve;
 mod watch;

@@ -27,14 +27,34 @@ async fn a_marker_in_every_secret_turns_up_in_no_log_answer_page_or_file() {
     discord.channel().deleted.insert(1);
 
     let sealed = [
-        json!({ "delivery_method": "webhook", "webhook_url": parrot.url, "webhook_secret": secret("signing"), "headers": { "Authorization": format!("Bearer {}", secret("header")) } }),
+        json!({
+            "delivery_method": "webhook",
+            "webhook_url": parrot.url,
+            "webhook_secret": secret("signing"),
+            "headers": { "Authorization": format!("Bearer {}", secret("header")) },
+        }),
         json!({ "delivery_method": "webhook", "sync_peer_id": "b" }),
         json!({ "delivery_method": "discord", "webhook_url": discord.url(1) }),
         json!({ "delivery_method": "slack", "webhook_url": format!("{}/{}", parrot.url, secret("slack")) }),
-        json!({ "delivery_method": "slack", "webhook_url": format!("http://127.0.0.1:1/{}", secret("unreachable")) }),
+        json!({
+            "delivery_method": "slack",
+            "webhook_url": format!("http://127.0.0.1:1/{}", secret("unreachable")),
+        }),
         json!({ "delivery_method": "email", "recipient": "b@example.com" }),
     ];
-    let mut seen = admin.send("PUT", "/peers/b", json!({ "peer_url": parrot.url, "entity_types": ["a"], "sync_target_user_id": "b", "shared_secret": secret("peer") })).await.text;
+    let mut seen = admin
+        .send(
+            "PUT",
+            "/peers/b",
+            json!({
+                "peer_url": parrot.url,
+                "entity_types": ["a"],
+                "sync_target_user_id": "b",
+                "shared_secret": secret("peer"),
+            }),
+        )
+        .await
+        .text;
     let mut paths = Vec::from(
         ["/", "/peers", "/keys", "/health", "/admin/failing", "/api/indexing/health"]
             .map(String::from),
@@ -51,14 +71,33 @@ async fn a_marker_in_every_secret_turns_up_in_no_log_answer_page_or_file() {
         ]);
     }
     let key = admin.user("global").await.key;
-    let source = admin.post("/sources", json!({ "contract": XLM, "rpc_url": format!("{}/{}?key={}", rpc.url, secret("rpc"), secret("query")) })).await;
+    let source = admin
+        .post(
+            "/sources",
+            json!({
+                "contract": XLM,
+                "rpc_url": format!("{}/{}?key={}", rpc.url, secret("rpc"), secret("query")),
+            }),
+        )
+        .await;
     let source = format!("/sources/{}", text(&source["source_id"]));
     rpc.chain().faults.extend(
         (0..1_000).map(|_| rpc::Fault::Error(-32000, "no such key: rpc-that-must-stay-secret")),
     );
     let soon =
         bellhook_model::Timestamp::from(std::time::SystemTime::now()) + Duration::from_millis(500);
-    let scheduled = text(&admin.post("/api/schedule", json!({ "executeAt": soon, "targetRecipient": discord.url(1), "payload": { "content": "a" } })).await["id"]);
+    let scheduled = text(
+        &admin
+            .post(
+                "/api/schedule",
+                json!({
+                    "executeAt": soon,
+                    "targetRecipient": discord.url(1),
+                    "payload": { "content": "a" },
+                }),
+            )
+            .await["id"],
+    );
     let event =
         format!("/events/{}", admin.publish(json!({ "entity_type": "a", "entity_id": "1" })).await);
     admin.until("/statistics", "/total/retried", 10).await;

@@ -62,7 +62,17 @@ async fn a_receiver_that_was_down_gets_everything_after_one_call() {
         json!({ "add": (0..40).map(|n| n.to_string()).collect::<Vec<_>>() }),
     )
     .await;
-    let hook = user.webhook(&receiver, json!({ "where": { "data.n": { "in_list": "wanted" } }, "retry_schedule": [1], "max_failures": 2, "rate_limit_per_minute": 1_200 })).await;
+    let hook = user
+        .webhook(
+            &receiver,
+            json!({
+                "where": { "data.n": { "in_list": "wanted" } },
+                "retry_schedule": [1],
+                "max_failures": 2,
+                "rate_limit_per_minute": 1_200,
+            }),
+        )
+        .await;
     assert_eq!(user.post(&format!("{}/test", hook.path), "").await["status"], 500);
     user.publish_numbers(0..2).await;
     user.until(
@@ -97,7 +107,12 @@ async fn a_scheduled_notification_is_sent_archived_and_purged() {
         ("discord", discord.url(1)),
         ("slack", slack.url.clone()),
     ] {
-        let body = json!({ "executeAt": in_seconds(3), "notificationType": kind, "targetRecipient": url, "payload": { "text": "now" } });
+        let body = json!({
+            "executeAt": in_seconds(3),
+            "notificationType": kind,
+            "targetRecipient": url,
+            "payload": { "text": "now" },
+        });
         ids.push(text(&user.post("/api/schedule", body).await["id"]));
     }
     for id in &ids {

@@ -71,7 +71,12 @@ async fn email_sms_a_queue_and_a_bus_are_delivered_to() {
         ("eventbridge", "outbus"),
     ] {
         user.subscribe(json!({ "delivery_method": method, "recipient": recipient })).await;
-        let body = json!({ "executeAt": in_seconds(2), "notificationType": method, "targetRecipient": recipient, "payload": { "message": "on schedule" } });
+        let body = json!({
+            "executeAt": in_seconds(2),
+            "notificationType": method,
+            "targetRecipient": recipient,
+            "payload": { "message": "on schedule" },
+        });
         user.post("/api/schedule", body).await;
     }
     user.send(
