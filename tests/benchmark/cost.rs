@@ -83,7 +83,12 @@ pub async fn run() {
         let (api, sink) =
             (admin.user(&format!("user-{subscribers}-{is_batched}")).await, Sink::start());
         for _ in 0..subscribers {
-            api.subscribe(json!({ "event_types": ["measured"], "delivery_method": "webhook", "webhook_url": sink.url })).await;
+            api.subscribe(json!({
+                "event_types": ["measured"],
+                "delivery_method": "webhook",
+                "webhook_url": sink.url,
+            }))
+            .await;
         }
         let batch = |n: u64| {
             format!(

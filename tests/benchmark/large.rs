@@ -51,7 +51,15 @@ async fn slowest(api: &Api, paths: &[String]) -> String {
 pub async fn log() {
     let empty = throughput::bellhook(&Server::start().await, 100_000, 1).await.per_second;
     let (mut server, sink, mut stored) = (Server::start().await, Sink::start(), 0);
-    let hook = server.api.subscribe(json!({ "event_types": ["stored"], "delivery_method": "webhook", "webhook_url": sink.url })).await.path;
+    let hook = server
+        .api
+        .subscribe(json!({
+            "event_types": ["stored"],
+            "delivery_method": "webhook",
+            "webhook_url": sink.url,
+        }))
+        .await
+        .path;
     for size in [100_000, 1_000_000] {
         while stored < size {
             load::fill(&server.api, "stored", 100_000).await;
@@ -127,7 +135,14 @@ pub async fn schedule() {
     let (server, sink, mut stored) = (Server::start().await, Sink::start(), 0);
     let notifications = |from: Timestamp| {
         let url = sink.url.clone();
-        let body = move |n| json!({ "executeAt": from + Duration::from_millis(n), "notificationType": "webhook", "targetRecipient": url, "payload": { "n": n } });
+        let body = move |n| {
+            json!({
+                "executeAt": from + Duration::from_millis(n),
+                "notificationType": "webhook",
+                "targetRecipient": url,
+                "payload": { "n": n },
+            })
+        };
         Publisher::new(&server.api, "/api/schedule", move |n| body(n).to_string())
     };
     for size in [10_000, 1_000_000] {

@@ -208,28 +208,12 @@ pub async fn fill(api: &Api, event_type: &'static str, count: u64) {
     api.until("/events?limit=1", "/last_sequence", before + count).await;
 }
 
+/// Of a process and its children, living and ended.
 pub fn cpu_seconds(process: u32) -> f64 {
-    let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
-    stat.rsplit(") ")
-        .next()
-        .unwrap()
-        .split(' ')
-        .skip(11)
-        .take(2)
-        .map(|ticks| ticks.parse::<f64>().unwrap() / 100.0)
-        .sum()
-}
-
-pub fn peak_megabytes(process: u32) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-    status
-        .split("VmHWM:")
-        .nth(1)
-        .unwrap()
-        .split_whitespace()
-        .next()
-        .unwrap()
-        .parse::<u64>()
-        .unwrap()
-        / 1_024
+    let read =
+        |file: &str| std::fs::read_to_string(format!("/proc/{process}/{file}")).unwrap_or_default();
+    let (stat, children) = (read("stat"), read(&format!("task/{process}/children")));
+    let ticks = stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(4);
+    let of_children = children.split_whitespace().map(|child| cpu_seconds(child.parse().unwrap()));
+    ticks.map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).chain(of_children).sum()
 }

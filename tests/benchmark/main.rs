@@ -1,6 +1,6 @@
 //! `cargo bench` runs every section and prints a report. `cargo bench -- streams` runs one.
 //!
-//! With `SVIX_URL`, `SVIX_TOKEN` and `SVIX_PID`, `throughput` also drives that Svix server.
+//! With `SVIX_URL`, `SVIX_TOKEN` and `SVIX_PIDS`, `throughput` also drives that Svix server.
 //! `cost` counts on the LocalStack rig, so it runs only when it is named.
 
 mod cost;

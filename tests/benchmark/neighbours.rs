@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use bellhook_tests::process::peak_megabytes;
 use bellhook_tests::rpc::FakeRpc;
 use bellhook_tests::{Api, json, xdr};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::load::{self, Publisher, Sink, listen, peak_megabytes};
+use crate::load::{self, Publisher, Sink, listen};
 use crate::{Server, millis, report};
 
 async fn hang(mut socket: TcpStream) {
@@ -23,7 +24,13 @@ async fn answer_for_ever(mut socket: TcpStream, piece: &'static [u8], pause: Dur
 }
 
 async fn bury(api: &Api, url: &str, deliveries: u64) {
-    api.subscribe(json!({ "event_types": ["bad"], "delivery_method": "webhook", "webhook_url": url, "retry_schedule": [1, 3_600] })).await;
+    api.subscribe(json!({
+        "event_types": ["bad"],
+        "delivery_method": "webhook",
+        "webhook_url": url,
+        "retry_schedule": [1, 3_600],
+    }))
+    .await;
     load::fill(api, "bad", deliveries).await;
 }
 
@@ -39,7 +46,12 @@ pub async fn run() {
         "another user's flood",
     ] {
         let (Server { api, .. }, sink, mut kept) = (&Server::start().await, Sink::start(), None);
-        api.subscribe(json!({ "event_types": ["measured"], "delivery_method": "webhook", "webhook_url": sink.url })).await;
+        api.subscribe(json!({
+            "event_types": ["measured"],
+            "delivery_method": "webhook",
+            "webhook_url": sink.url,
+        }))
+        .await;
         let mut flooder = None;
         match neighbour {
             "a receiver that hangs" => bury(api, &listen(hang), 50_000).await,
@@ -85,7 +97,13 @@ pub async fn run() {
             }
             "another user's flood" => {
                 let other = api.user("other").await;
-                other.subscribe(json!({ "event_types": ["bad"], "delivery_method": "webhook", "webhook_url": Sink::start().url })).await;
+                other
+                    .subscribe(json!({
+                        "event_types": ["bad"],
+                        "delivery_method": "webhook",
+                        "webhook_url": Sink::start().url,
+                    }))
+                    .await;
                 flooder = Some(Publisher::of_events(&other, "bad"));
             }
             _ => {}

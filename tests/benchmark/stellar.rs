@@ -31,7 +31,14 @@ pub async fn run() {
 
     let (server, rpc, sink, delays) =
         (Server::start().await, FakeRpc::start().await, Sink::start(), Latencies::default());
-    server.api.subscribe(json!({ "event_types": ["stellar.*"], "delivery_method": "webhook", "webhook_url": sink.url })).await;
+    server
+        .api
+        .subscribe(json!({
+            "event_types": ["stellar.*"],
+            "delivery_method": "webhook",
+            "webhook_url": sink.url,
+        }))
+        .await;
     for number in 0..1_000 {
         server
             .api
