@@ -6,12 +6,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bellhook_embedded::{Embedded, Limits};
-use bellhook_store::ports::{Budget, Consumer, Incoming, Outgoing, Queue, QueueName};
-use bellhook_tests::{TestClock, eventually};
+use bellhook_store::ports::{
+    Budget, Consumer, Incoming, Key, Outgoing, Queue, QueueName, Table, Write,
+};
+use bellhook_tests::{PATIENCE, TestClock, eventually};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
+use tokio::sync::Notify;
 
 const SENDERS: u32 = 6;
 const EACH: u32 = 60;
@@ -80,4 +83,43 @@ async fn each_message_is_done_once_and_a_fifo_queue_keeps_each_senders_order() {
             "seed {seed}"
         );
     }
+}
+
+/// Takes a message, and never finishes with it.
+#[derive(Default)]
+struct Stuck(Notify);
+
+#[async_trait]
+impl Consumer for Stuck {
+    async fn consume(&self, _: Vec<Incoming>, _: Budget) -> Vec<String> {
+        self.0.notify_one();
+        std::future::pending().await
+    }
+}
+
+/// Otherwise a crash could leave an event in the log, with no message to queue its deliveries.
+#[tokio::test]
+async fn nothing_is_stored_without_a_message_that_was_handed_out_before_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let embedded = Embedded::open(folder.path(), Arc::new(TestClock::default())).unwrap();
+    let (consumer, name) = (Arc::new(Stuck::default()), QueueName::Events);
+    let limits = Limits { batches_per_group: 1, batch_bytes: 1_000 };
+    tokio::spawn(embedded.queue.clone().feed(name, consumer.clone(), limits, Default::default()));
+    tokio::task::yield_now().await;
+    let file = rusqlite::Connection::open(folder.path().join("bellhook.db")).unwrap();
+    let refuse =
+        "CREATE TRIGGER no_room BEFORE INSERT ON messages BEGIN SELECT RAISE(ABORT, ''); END";
+    file.execute_batch(refuse).unwrap();
+
+    let message = Outgoing { body: "a".into(), group: "a".into(), delay: Duration::ZERO };
+    assert!(embedded.queue.send(name, vec![message.clone()]).await.is_err());
+    tokio::time::timeout(PATIENCE, consumer.0.notified()).await.unwrap();
+    let write = || embedded.table.transact(vec![Write::put(Key::new("a", "b"), vec![1])]);
+    assert!(write().await.is_err());
+    // Once it is known that the file refuses messages, a refusal is final.
+    assert!(embedded.queue.send(name, vec![message]).await.is_err());
+
+    file.execute_batch("DROP TRIGGER no_room").unwrap();
+    write().await.unwrap();
+    assert_eq!(file.query_row("SELECT count(*) FROM messages", [], |row| row.get(0)), Ok(1));
 }
