@@ -57,7 +57,7 @@ impl Meter {
         (
             dollars,
             PRICES
-                .map(|(unit, _)| format!("{:.2} {}", used(unit), unit.replace('_', " ")))
+                .map(|(unit, _)| format!("{:.0} {}", used(unit), unit.replace('_', " ")))
                 .join(", "),
         )
     }
@@ -109,12 +109,12 @@ pub async fn run() {
             sink.take(events * subscribers).await;
             sleep(Duration::from_secs(2)).await;
         };
-        let (each, units) = meter.of((events * subscribers) as f64, deliver).await;
+        let (each, units) = meter.of((events * subscribers) as f64 / 1e3, deliver).await;
         let what = format!(
             "A million deliveries, {subscribers} subscribed, {}",
             if is_batched { "full batches" } else { "a trickle" }
         );
-        report(&what, format_args!("${:.2}; each {units}", each * 1e6), target);
+        report(&what, format_args!("${:.2}; each thousand {units}", each * 1e3), target);
     }
 
     let rpc = FakeRpc::start().await;

@@ -15,6 +15,7 @@ use tokio::sync::watch;
 
 use crate::harvest::Harvest;
 use crate::plan::{self, Request};
+use crate::save;
 use crate::watched::{Node, Track, Watched, backoff};
 
 const PAGE_LIMIT: u32 = 1_000;
@@ -282,30 +283,7 @@ impl Follower {
         self.fail(request, TroubleKind::LaggingNode, &message);
     }
 
-    /// What cannot be saved now is saved after a later round.
     async fn save(&mut self, quiet_saves: Duration) {
-        let (store, epoch, now) = (&self.store, self.epoch, self.store.now());
-        let is_due = |watched: &&mut Watched| {
-            watched
-                .unsaved
-                .is_some_and(|is_urgent| is_urgent || now.since(watched.saved_at) >= quiet_saves)
-        };
-        let mut due: Vec<_> = self.sources.values_mut().filter(is_due).collect();
-        for some in due.chunks_mut(100) {
-            let saves = join_all(some.iter_mut().map(|watched| save(store, watched, epoch))).await;
-            if let Some(error) = saves.into_iter().find_map(Result::err) {
-                tracing::warn!(%error, "a source's place could not be saved");
-            }
-        }
+        save::due(&self.store, self.sources.values_mut().collect(), self.epoch, quiet_saves).await;
     }
-}
-
-async fn save(store: &Store, watched: &mut Watched, epoch: u64) -> Result<()> {
-    while let Some(notice) = watched.notices.first() {
-        store.announce(notice.clone()).await?;
-        watched.notices.remove(0);
-    }
-    store.save_progress(&watched.source, epoch).await?;
-    (watched.unsaved, watched.saved_at) = (None, store.now());
-    Ok(())
 }

@@ -1,11 +1,13 @@
 //! Reads contract events from Stellar RPC, and puts them on the event queue.
 //!
 //! Each RPC has a [`follower`] of its own, so a dead one holds up no other. A follower
-//! [`plan`]s a round of requests, [`harvest`]s the pages, and moves each [`watched`] source.
+//! [`plan`]s a round of requests, [`harvest`]s the pages, moves each [`watched`] source, and
+//! [`save`]s how far they have got.
 
 mod follower;
 mod harvest;
 mod plan;
+mod save;
 mod watched;
 
 use std::collections::HashMap;

@@ -22,6 +22,18 @@ pub enum Track {
     Backfill,
 }
 
+/// What has changed since a source was last saved, from the least to the most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unsaved {
+    /// It has only moved past empty ledgers.
+    Place,
+    Details,
+    Urgent,
+}
+
+/// A quiet source's own row is saved once in this many, which is about an hour.
+const LEDGERS_PER_WHOLE_SAVE: u32 = 720;
+
 /// One URL may stand for several nodes.
 const REFUSALS_TO_BELIEVE: u32 = 3;
 
@@ -50,8 +62,7 @@ pub struct Watched {
     pub source: Source,
     /// To be announced before the source is next saved.
     pub notices: Vec<Notice>,
-    /// `Some(true)` if more than a quiet cursor has changed since the last save.
-    pub unsaved: Option<bool>,
+    pub unsaved: Option<Unsaved>,
     pub saved_at: Timestamp,
     tip_moved_at: Timestamp,
     luck: [Luck; 2],
@@ -110,13 +121,18 @@ impl Watched {
             _ => &mut self.source.cursor,
         };
         if to > *cursor {
-            *cursor = to;
-            self.changed(track == Track::Backfill);
+            let stretch = |cursor: Cursor| cursor.ledger() / LEDGERS_PER_WHOLE_SAVE;
+            let is_same_stretch = stretch(std::mem::replace(cursor, to)) == stretch(to);
+            self.changed(match track {
+                Track::Live if is_same_stretch => Unsaved::Place,
+                Track::Live => Unsaved::Details,
+                Track::Backfill => Unsaved::Urgent,
+            });
         }
     }
 
-    fn changed(&mut self, is_urgent: bool) {
-        self.unsaved = self.unsaved.max(Some(is_urgent));
+    fn changed(&mut self, what: Unsaved) {
+        self.unsaved = self.unsaved.max(Some(what));
     }
 
     /// `None` if the track has nothing to read, or is backing off.
@@ -139,7 +155,9 @@ impl Watched {
         self.source.events_queued += share.queued;
         self.source.events_malformed += share.malformed;
         if share.queued + share.malformed > 0 {
-            self.changed(true);
+            self.changed(Unsaved::Urgent);
+        } else if !share.names.is_empty() {
+            self.changed(Unsaved::Details);
         }
     }
 
@@ -147,7 +165,7 @@ impl Watched {
     pub fn see_tip(&mut self, latest: Ledger, now: Timestamp) -> bool {
         if latest.sequence > self.source.tip.sequence {
             (self.source.tip, self.tip_moved_at) = (latest, now);
-            self.changed(false);
+            self.changed(Unsaved::Place);
         }
         let still_since = self.source.tip.closed_at.unwrap_or(self.tip_moved_at);
         let is_frozen = now.since(still_since) >= STALLED_AFTER
@@ -164,7 +182,7 @@ impl Watched {
             })
             .is_some()
         {
-            self.changed(true);
+            self.changed(Unsaved::Urgent);
         }
         is_frozen
     }
@@ -203,7 +221,7 @@ impl Watched {
             self.notices.push(Notice::source_stalled(&self.source, since, &message));
         }
         self.source.trouble = Some(Trouble { kind, message, since, stalled });
-        self.changed(is_news);
+        self.changed(if is_news { Unsaved::Urgent } else { Unsaved::Details });
     }
 
     /// The node no longer holds the place. Another may, so ledgers are given up only once every
@@ -244,7 +262,7 @@ impl Watched {
         let gap = self.source.record_gap(gap);
         tracing::warn!(source_id = %self.source.id, ?gap, "some ledgers cannot be read");
         self.notices.push(Notice::source_gap(&self.source, &gap));
-        self.changed(true);
+        self.changed(Unsaved::Urgent);
     }
 
     /// On one network, a later ledger never closed earlier. So a ledger that is no higher than our

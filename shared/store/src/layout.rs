@@ -14,6 +14,8 @@ const ALONE: &str = "-";
 pub const USERS: &str = "users";
 /// Sorted by user, then source, so that the poller reads them all with one query.
 pub const SOURCES: &str = "sources";
+/// Sorted by user too.
+pub const PLACES: &str = "places";
 
 /// A number as a sort key.
 pub fn ordered(number: u64) -> String {

@@ -314,3 +314,19 @@ async fn ledgers_are_not_given_up_while_the_rpc_that_holds_them_is_briefly_down(
     watching.app.restart().await;
     assert_eq!(watching.values().await, json!(["7"]));
 }
+
+#[tokio::test]
+async fn a_quiet_sources_place_is_kept_without_writing_its_own_row() {
+    let mut watching = Watching::start(json!({})).await;
+    watching.app.faults.fail("write sources", Moment::Before, u32::MAX);
+    watching.rpc.chain().close(50);
+    assert_eq!(watching.values().await, json!([]));
+
+    // Were the place lost, these ledgers would now be missed.
+    watching.app.stop().await;
+    watching.rpc.chain().oldest = 140;
+    watching.app.restart().await;
+    watching.pay(7);
+    assert_eq!(watching.values().await, json!(["7"]));
+    assert_eq!(watching.app.get(&watching.path).await["missed_ranges"], json!([]));
+}

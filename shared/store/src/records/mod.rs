@@ -12,6 +12,7 @@ pub mod lists;
 pub mod log;
 pub mod pace;
 pub mod peers;
+mod places;
 pub mod preferences;
 pub mod replays;
 pub mod scheduled;

@@ -43,7 +43,8 @@ pub struct Malformed {
 
 impl Store {
     pub async fn source(&self, user: &UserId, id: SourceId) -> Result<Option<Source>> {
-        self.read(&layout::source(user, id)).await
+        let mut source = self.read(&layout::source(user, id)).await?;
+        self.bring_forward(Some(user), source.as_mut_slice()).await.map(|()| source)
     }
 
     /// One user's, or everyone's.
@@ -53,11 +54,13 @@ impl Store {
         cursor: Option<&str>,
         limit: usize,
     ) -> Result<Page<Source>> {
-        self.page(sources_of(user).limit(limit).after(cursor)).await
+        let mut page = self.page(sources_of(user).limit(limit).after(cursor)).await?;
+        self.bring_forward(user, &mut page.items).await.map(|()| page)
     }
 
     pub async fn all_sources(&self, user: Option<&UserId>) -> Result<Vec<Source>> {
-        self.read_all(sources_of(user)).await
+        let mut sources = self.read_all(sources_of(user)).await?;
+        self.bring_forward(user, &mut sources).await.map(|()| sources)
     }
 
     /// How far behind the slowest source is, if there is one.
@@ -115,6 +118,7 @@ impl Store {
             let (Some(mut source), unchanged) = self.read_to_change(&key).await? else {
                 return Ok(None);
             };
+            self.bring_forward(Some(user), std::slice::from_mut(&mut source)).await?;
             edit(&mut source);
             let row = put(key.clone(), &source).when(unchanged);
             if self.commit(vec![row, self.nudge_poller().await?], &mut contention).await? {
