@@ -51,12 +51,10 @@ class Control:
                     [entry for entry in self.seen.logs if request.query["holding"] in json.dumps(entry)]
                 )
             case ["usage"]:
+                return web.json_response({"usage": self.seen.usage, "memory_mb": self.seen.peak_memory})
+            case ["start-times"]:
                 return web.json_response(
-                    {
-                        "usage": self.seen.usage,
-                        "start_ms": self.seen.fastest_start,
-                        "memory_mb": self.seen.peak_memory,
-                    }
+                    {name: await function.time_start() for name, function in self.functions.items()}
                 )
             case ["outbox"]:
                 return web.json_response(await self.outbox())

@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import signal
+import statistics
 import time
 import uuid
 from collections import Counter
@@ -27,10 +28,14 @@ class InvocationError(Exception):
     pass
 
 
-async def listen(handler: Handler, port: int = 0) -> tuple[web.AppRunner, str]:
+async def listen(
+    handler: Handler, port: int = 0, *, ends_with_client: bool = False
+) -> tuple[web.AppRunner, str]:
     application = web.Application(client_max_size=10 * 1024 * 1024)
     application.router.add_route("*", "/{path:.*}", handler)
-    runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
+    runner = web.AppRunner(
+        application, access_log=None, shutdown_timeout=0.1, handler_cancellation=ends_with_client
+    )
     await runner.setup()
     await web.TCPSite(runner, LOOPBACK, port).start()
     return runner, f"http://{LOOPBACK}:{runner.addresses[0][1]}"
@@ -40,8 +45,7 @@ async def listen(handler: Handler, port: int = 0) -> tuple[web.AppRunner, str]:
 class Observations:
     usage: Counter[str]
     logs: list[Json] = field(default_factory=list)
-    # For each function, in milliseconds and megabytes.
-    fastest_start: dict[str, float] = field(default_factory=dict)
+    # For each function, in megabytes.
     peak_memory: dict[str, float] = field(default_factory=dict)
 
 
@@ -56,9 +60,9 @@ class Copy:
         self.is_waiting = asyncio.Event()
         self.cpu_ns = 0
 
-    async def start(self) -> None:
-        spec, seen = self.function.spec, self.function.seen
-        self.server, url = await listen(self.handle)
+    async def start(self) -> float:
+        """Returns the milliseconds until it asked for its first invocation."""
+        self.server, url = await listen(self.handle, ends_with_client=True)
         environment = self.function.environment | {"AWS_LAMBDA_RUNTIME_API": url.removeprefix("http://")}
         started, pipe = time.monotonic(), asyncio.subprocess.PIPE
         self.process = await asyncio.create_subprocess_exec(
@@ -71,8 +75,7 @@ class Copy:
         )
         self.reading = asyncio.create_task(self.read_log())
         await self.is_waiting.wait()
-        took = (time.monotonic() - started) * 1_000
-        seen.fastest_start[spec.name] = min(took, seen.fastest_start.get(spec.name, took))
+        return (time.monotonic() - started) * 1_000
 
     async def read_log(self) -> None:
         assert self.process.stdout
@@ -173,6 +176,16 @@ class Function:
     async def invoke(self, event: Json) -> Json:
         async with self.invoking(event) as answer:
             return json.loads(await answer.read())
+
+    async def time_start(self) -> float:
+        """The median of five cold starts, in milliseconds."""
+        times = []
+        for _ in range(5):
+            copy = Copy(self)
+            times.append(await copy.start())
+            assert copy.answers.empty(), f"{self.spec.name} did not start"
+            await copy.stop()
+        return statistics.median(times)
 
     def time_out(self) -> None:
         """Ends the running invocations as their timeout would."""

@@ -150,7 +150,7 @@ pub async fn run() {
             .unwrap()
     };
     let ((megabytes, largest), (start, slowest)) =
-        (worst(&seen["memory_mb"]), worst(&seen["start_ms"]));
+        (worst(&seen["memory_mb"]), worst(&meter.0.get("/start-times").await));
     report("The largest function", format_args!("{megabytes} MB ({largest})"), "128 MB");
     report(
         "The slowest to reach its first invocation, with its calls to the emulator",
