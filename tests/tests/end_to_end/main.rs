@@ -15,6 +15,7 @@ mod sources;
 mod stored_data;
 mod streams;
 mod subscriptions;
+mod templates;
 mod users;
 mod webhooks;
 

@@ -1,4 +1,4 @@
-//! Slack, email and templates. A test that names a public bug report plays out what it describes.
+//! Slack and email. A test that names a public bug report plays out what it describes.
 
 use std::process::Stdio;
 
@@ -48,83 +48,6 @@ async fn slack_is_waited_for_and_an_events_text_stays_text() {
     slack.answer(410);
     app.publish(json!({})).await;
     app.until(&subscription.path, "/subscription/status", "tripped").await;
-}
-
-#[tokio::test]
-async fn a_template_is_previewed_on_a_real_event_with_values_escaped_for_the_channel() {
-    let app = App::start().await;
-    app.post("/events", r#"{"event_type":"order.paid","event_id":"1","data":{"who":"*<b>\"\n","big":12345678901234567890123,"tags":["a","b"]}}"#).await;
-    app.until("/events", "/last_sequence", 1).await;
-    let preview = async |method: &str, template: &str| {
-        app.send(
-            "POST",
-            "/preview/template",
-            json!({ "delivery_method": method, "template": template, "event_id": "1" }),
-        )
-        .await
-    };
-    let template = "**{{ data.who }}** {{ data.big | decimals(7) }}{% for tag in data.tags %} {{ tag | upper }}{% endfor %}{{ data.no.such }}";
-    let cases = [
-        ("discord", "/embeds/0/description", "**\\*\\<b\\>\"\n** 1234567890123456.7890123 A B"),
-        ("slack", "/text", "***&lt;b&gt;\"\n** 1234567890123456.7890123 A B"),
-        ("email", "/subject", "***<b>\" ** 1234567890123456.7890123 A B"),
-        ("sms", "", "***<b>\" ** 1234567890123456.7890123 A B"),
-    ];
-    for (method, pointer, wanted) in cases {
-        assert_eq!(
-            preview(method, template).await.ok()["message"].pointer(pointer).unwrap(),
-            wanted,
-            "{method}"
-        );
-    }
-    let as_json = preview(
-        "webhook",
-        r#"{"who": {{ data.who }}, "big": {{ data.big }}, "tags": {{ data.tags }}}"#,
-    )
-    .await;
-    assert!(
-        as_json
-            .text
-            .contains(r#"{"big":12345678901234567890123,"tags":["a","b"],"who":"*<b>\"\n"}"#),
-        "{}",
-        as_json.text
-    );
-}
-
-#[tokio::test]
-async fn a_template_is_checked_when_saved_and_bounded_when_run() {
-    let (app, receiver) = (App::start().await, Receiver::start().await);
-    let cases = [
-        ("{{ data", "syntax error"),
-        ("{{ data | uper }}", "did you mean `upper`"),
-        ("{% set a = 1 %}", "can be used"),
-        ("{{ 'a' * 999999999 }}", "arithmetic"),
-        ("{% for a in [data, data] %}{% endfor %}", "lists"),
-        ("{{ range(9) }}", "calls"),
-        (r#"{"id": "No. {{ data.id }}"}"#, "their own quotes"),
-        ("{{ dta.total }}", "did you mean `data`"),
-        ("{ {{ title }} }", "not valid JSON"),
-    ];
-    for (template, words) in cases {
-        let body = json!({
-            "event_types": ["a"],
-            "delivery_method": "webhook",
-            "webhook_url": receiver.url,
-            "template": template,
-        });
-        app.send("POST", "/subscribe", body).await.is_error(400, words);
-    }
-
-    app.webhook(&receiver, json!({ "template": "[{% for a in data.n %}{% for b in data.n %}{{ data.pad }},{% endfor %}{% endfor %}0]" })).await;
-    for (data, reason) in [
-        (json!({ "n": vec![0; 5_000], "pad": 1 }), "too many steps"),
-        (json!({ "n": [0, 0], "pad": "x".repeat(20_000) }), "64 KB"),
-    ] {
-        let path = format!("/events/{}", app.publish(json!({ "data": data })).await);
-        assert!(text(&app.until(&path, "/deliveries/0/outcome", "failed").await["deliveries"][0]["reason"]).contains(reason));
-    }
-    app.publish(json!({ "data": { "n": [0], "pad": "x" } })).await;
-    assert_eq!(receiver.wait_for(1).await[0].text, r#"["x",0]"#);
 }
 
 /// aiosmtpd, which prints each message that it accepts.

@@ -5,10 +5,33 @@
 
 use bellhook_model::text::suggest;
 use minijinja::machinery::ast::{BinOpKind, CallArg, Expr, Stmt};
+use minijinja::machinery::{Span, Token};
 
 use super::filters::{FILTERS, TESTS};
 
 type Checked = Result<(), String>;
+
+const MAX_BRANCHES: usize = 50;
+const MAX_STEPS_IN_A_TAG: usize = 80;
+
+/// The parser and all that follow it recurse on `a.b.c…` and on `elif`, so a few kilobytes of
+/// either would overflow the stack. This has to come first.
+pub fn check_depth(tokens: &[(Token<'_>, Span)]) -> Checked {
+    let is_branch = |(token, _): &&(_, _)| matches!(token, Token::Ident("if" | "elif" | "for"));
+    if tokens.iter().filter(is_branch).count() > MAX_BRANCHES {
+        return Err(format!("may have {MAX_BRANCHES} of `if`, `elif` and `for` in all"));
+    }
+    // The items of a list lie side by side.
+    let is_step = |(token, _): &&(_, _)| {
+        !matches!(token, Token::Comma | Token::Str(_) | Token::String(_))
+            && !matches!(token, Token::Int(_) | Token::Int128(_) | Token::Float(_))
+    };
+    let mut tags = tokens.split(|(token, _)| matches!(token, Token::VariableEnd | Token::BlockEnd));
+    match tags.any(|tag| tag.iter().filter(is_step).count() > MAX_STEPS_IN_A_TAG) {
+        true => Err(format!("a tag may have {MAX_STEPS_IN_A_TAG} names, brackets and operators")),
+        false => Ok(()),
+    }
+}
 
 pub fn check(source: &str, makes_json: bool) -> Checked {
     let tree = minijinja::machinery::parse(source, super::NAME, Default::default())
@@ -90,10 +113,7 @@ fn expression(found: &Expr<'_>) -> Checked {
                 .into())
         }
         Expr::BinOp(operation) => expression(&operation.left).and(expression(&operation.right)),
-        Expr::Compare(chain) => [&chain.expr]
-            .into_iter()
-            .chain(chain.ops.iter().map(|link| &link.expr))
-            .try_for_each(expression),
+        Expr::Compare(_) => Err("comparisons cannot be chained; join them with `and`".into()),
         Expr::IfExpr(choice) => [&choice.test_expr, &choice.true_expr]
             .into_iter()
             .chain(&choice.false_expr)

@@ -1,6 +1,7 @@
 //! Users' message templates. What a template says is markup; what it inserts is escaped.
 
 mod allowed;
+mod comparisons;
 mod filters;
 
 use std::io;
@@ -48,17 +49,20 @@ impl Template {
                 |value| filters::to_text(value, MAX_OUTPUT_BYTES).replace(['\r', '\n'], " ")
             }
         };
-        allowed::check(
-            source,
-            matches!(method, Method::Webhook | Method::Sqs | Method::Eventbridge),
-        )
-        .map_err(invalid)?;
+        let tokens = minijinja::machinery::tokenize(source, false, Default::default());
+        let tokens = tokens.collect::<Result<Vec<_>, _>>().map_err(invalid)?;
+        let makes_json = matches!(method, Method::Webhook | Method::Sqs | Method::Eventbridge);
+        allowed::check_depth(&tokens).map_err(invalid)?;
+        allowed::check(source, makes_json).map_err(invalid)?;
         let mut environment = Environment::empty();
         environment.set_fuel(Some(FUEL));
         environment.set_undefined_behavior(UndefinedBehavior::Chainable);
         environment.set_formatter(move |out, _, value| Ok(out.write_str(&escape(value))?));
         filters::add_to(&mut environment);
-        environment.add_template_owned(NAME, source.to_owned()).map_err(invalid)?;
+        comparisons::add_to(&mut environment);
+        environment
+            .add_template_owned(NAME, comparisons::rewrite(source, &tokens))
+            .map_err(invalid)?;
         let known = [&["event", "title", "amount", "link"], EVENT_FIELDS].concat();
         let used = environment.get_template(NAME).map_err(invalid)?.undeclared_variables(false);
         if let Some(name) = used.iter().filter(|name| !known.contains(&name.as_str())).min() {
