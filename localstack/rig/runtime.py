@@ -59,6 +59,7 @@ class Copy:
         self.answer_was_read = asyncio.Event()
         self.is_waiting = asyncio.Event()
         self.cpu_ns = 0
+        self.is_stopped = False
 
     async def start(self) -> float:
         """Returns the milliseconds until it asked for its first invocation."""
@@ -121,7 +122,10 @@ class Copy:
     async def stop(self) -> None:
         self.send(signal.SIGKILL)
         await self.process.wait()
-        await self.server.cleanup()
+        # The rig's own ending may stop a copy whose invocation is about to.
+        if not self.is_stopped:
+            self.is_stopped = True
+            await self.server.cleanup()
 
 
 class Function:
