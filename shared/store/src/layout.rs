@@ -102,6 +102,10 @@ pub fn keys(user: &UserId) -> String {
     format!("keys/{user}")
 }
 
+pub fn ended_session(id: Token) -> Key {
+    Key::new(format!("ended-session/{id}"), ALONE)
+}
+
 pub fn lists(user: &UserId) -> String {
     format!("lists/{user}")
 }

@@ -5,17 +5,14 @@ use std::collections::BTreeSet;
 
 use axum::extract::{FromRef, FromRequestParts};
 use axum::http::StatusCode;
-use axum::http::header::{AUTHORIZATION, COOKIE};
+use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use bellhook_model::key::{KeyHash, Scope};
-use bellhook_model::{Invalid, Sealed, Secret, Timestamp, UserId};
+use bellhook_model::{Invalid, Secret, UserId};
 use bellhook_store::Store;
 use bellhook_store::records::history::Actor;
-use serde::{Deserialize, Serialize};
 
-use crate::{ApiError, ApiResult};
-
-pub const SESSION_COOKIE: &str = "bellhook_session";
+use crate::{ApiError, ApiResult, Session};
 
 /// A page of another origin cannot send this header without asking first, and is not allowed to.
 const FORGERY_GUARD: &str = "x-bellhook-dashboard";
@@ -27,35 +24,6 @@ pub struct Caller {
     pub actor: Actor,
     pub(crate) key_hash: KeyHash,
     scopes: BTreeSet<Scope>,
-}
-
-/// Stands for a key without holding it, so that it ends when the key is revoked.
-#[derive(Serialize, Deserialize)]
-pub struct Session {
-    key_hash: KeyHash,
-    user: UserId,
-    until: Timestamp,
-}
-
-impl Session {
-    pub const COOKIE: &str = "dashboard session";
-    pub const LINK: &str = "sign-in link";
-
-    pub fn seal(store: &Store, purpose: &str, caller: &Caller, until: Timestamp) -> String {
-        let session = Self { key_hash: caller.key_hash.clone(), user: caller.user.clone(), until };
-        store
-            .vault()
-            .seal_for(purpose, &serde_json::to_string(&session).expect("a session is flat"))
-            .0
-    }
-
-    pub async fn open(store: &Store, purpose: &str, sealed: &str) -> ApiResult<Caller> {
-        let opened = store.vault().open_for(purpose, &Sealed(sealed.into())).ok();
-        let session = opened.and_then(|text| serde_json::from_str::<Self>(text.expose()).ok());
-        let session =
-            session.filter(|session| store.now() < session.until).ok_or_else(unknown_key)?;
-        Caller::with_hash(store, session.key_hash).await?.acting_as(Some(session.user))
-    }
 }
 
 pub(crate) fn unknown_key() -> ApiError {
@@ -76,7 +44,7 @@ impl Caller {
         Self::with_hash(store, KeyHash::of(&Secret::new(key.trim()))).await
     }
 
-    async fn with_hash(store: &Store, key_hash: KeyHash) -> ApiResult<Self> {
+    pub(crate) async fn with_hash(store: &Store, key_hash: KeyHash) -> ApiResult<Self> {
         if is_admin_key(store, &key_hash) {
             return Ok(Self {
                 user: UserId::global(),
@@ -101,16 +69,9 @@ impl Caller {
         let bearer = header(AUTHORIZATION.as_str())
             .and_then(|value| value.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let mut cookies = parts
-            .headers
-            .get_all(COOKIE)
-            .iter()
-            .flat_map(|value| value.to_str().unwrap_or_default().split(';'));
         let caller = if let Some(key) = bearer.map(|(_, key)| key).or(header("x-api-key")) {
             Self::with_key(store, key).await?
-        } else if let Some(session) =
-            cookies.find_map(|cookie| cookie.trim().strip_prefix(SESSION_COOKIE)?.strip_prefix('='))
-        {
+        } else if let Some(session) = Session::cookie(&parts.headers) {
             if !parts.method.is_safe() && header(FORGERY_GUARD).is_none() {
                 return Err(ApiError::forbidden(
                     "a cookie alone does not allow changes; send a key",

@@ -3,6 +3,7 @@
 mod caller;
 mod error;
 mod extract;
+mod session;
 pub mod stream_access;
 
 use std::time::Duration;
@@ -12,9 +13,10 @@ use axum::http::HeaderValue;
 use bellhook_model::Settings;
 use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer, ExposeHeaders};
 
-pub use caller::{Admin, Caller, Manager, Publisher, Reader, SESSION_COOKIE, Session, Viewer};
+pub use caller::{Admin, Caller, Manager, Publisher, Reader, Viewer};
 pub use error::{ApiError, ApiResult, ErrorBody};
 pub use extract::{Json, MAX_BODY_BYTES, Path, Query, RawJson};
+pub use session::{SESSION_COOKIE, Session};
 
 /// Lets pages of the origins that the operator lists call `router`. They have to send a key:
 /// the dashboard's cookie is not offered to them.

@@ -217,6 +217,26 @@ async fn one_key_publishes_for_many_users_and_the_admin_sees_who_is_failing() {
 }
 
 #[tokio::test]
+async fn a_copy_of_a_cookie_ends_with_signing_out() {
+    let app = App::start().await;
+    let sign_in = async || {
+        let headers = app.send("POST", "/dashboard/session", "").await.headers;
+        headers["set-cookie"].to_str().unwrap().split(';').next().unwrap().to_owned()
+    };
+    let with = |cookie: &str, method, path| {
+        Reply::to(
+            app.anonymous(method, path)
+                .header("cookie", cookie)
+                .header("x-bellhook-dashboard", "1"),
+        )
+    };
+    let (ended, other) = (sign_in().await, sign_in().await);
+    with(&ended, "DELETE", "/dashboard/session").await.ok();
+    assert_eq!(with(&ended, "GET", "/events").await.status, 401);
+    with(&other, "GET", "/events").await.ok();
+}
+
+#[tokio::test]
 async fn a_cookie_reads_and_changes_nothing_without_the_dashboards_header() {
     let app = App::start().await;
     let ann = app.user("ann").await;

@@ -8,7 +8,7 @@ use axum::http::header::SET_COOKIE;
 use axum::response::{IntoResponse, Redirect, Response};
 use bellhook_model::time::{DAY, HOUR};
 use bellhook_store::Store;
-use bellhook_web::{Caller, Json, Query, SESSION_COOKIE, Session, Viewer};
+use bellhook_web::{ApiResult, Caller, Json, Query, SESSION_COOKIE, Session, Viewer};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -58,8 +58,13 @@ async fn sign_in(
 
 /// Sign out of the dashboard
 #[utoipa::path(delete, path = "/dashboard/session", responses((status = 200, body = Success)))]
-async fn sign_out(_: Caller, headers: HeaderMap) -> impl IntoResponse {
-    (cookie("", Duration::ZERO, &headers), Json(SUCCESS))
+async fn sign_out(
+    State(store): State<Store>,
+    _: Caller,
+    headers: HeaderMap,
+) -> ApiResult<impl IntoResponse> {
+    Session::end(&store, &headers).await?;
+    Ok((cookie("", Duration::ZERO, &headers), Json(SUCCESS)))
 }
 
 #[derive(Serialize, ToSchema)]

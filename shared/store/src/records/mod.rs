@@ -16,6 +16,7 @@ mod places;
 pub mod preferences;
 pub mod replays;
 pub mod scheduled;
+mod sessions;
 pub mod shelves;
 pub mod signing;
 pub mod slots;
