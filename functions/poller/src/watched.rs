@@ -150,6 +150,11 @@ impl Watched {
     /// The page's events are on the queue.
     pub fn advance(&mut self, track: Track, to: Cursor, share: Share) {
         self.luck[track as usize] = Luck::default();
+        let first_unread = self.cursor(track).map_or(u32::MAX, |from| from.complete_ledger() + 1);
+        let read = first_unread..=to.complete_ledger().min(self.last_ledger(track));
+        if track == Track::Backfill && !read.is_empty() {
+            self.source.fill_gaps(read);
+        }
         self.move_to(track, to);
         share.names.iter().for_each(|name| self.source.count_name(name));
         self.source.events_queued += share.queued;
@@ -247,11 +252,14 @@ impl Watched {
         let resume_at =
             window.oldest.saturating_add((1 << gaps_in_a_row.min(10)) - 1).min(window.latest);
         luck.by_ledger = true;
-        let to_ledger = Some(resume_at.saturating_sub(1).min(self.last_ledger(track)));
+        let to_ledger = resume_at.saturating_sub(1).min(self.last_ledger(track));
         let from_ledger = cursor.complete_ledger() + 1;
+        if let (Track::Backfill, Some(backfill)) = (track, &mut self.source.backfill) {
+            backfill.missed_ledgers += (to_ledger + 1).saturating_sub(from_ledger);
+        }
         self.record_gap(Gap {
             from_ledger,
-            to_ledger,
+            to_ledger: Some(to_ledger),
             cause: GapCause::Retention,
             noticed_at: now,
         });
@@ -299,6 +307,8 @@ impl Watched {
             (Cursor::before(oldest), latest, source.resets + 1);
         (source.trouble, source.in_transit) = (None, None);
         if let Some(backfill) = &mut source.backfill {
+            backfill.missed_ledgers +=
+                backfill.end_ledger.saturating_sub(backfill.cursor.complete_ledger());
             backfill.cursor = Cursor::end_of(backfill.end_ledger);
         }
         (self.luck, self.tip_moved_at) =

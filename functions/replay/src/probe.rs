@@ -53,7 +53,12 @@ async fn event_to_probe_with(
     through: u64,
     probes: u32,
 ) -> Result<Option<Logged>> {
-    let mut unsent = store.unsent(subscription.id, 0, through, 100).await?;
+    let left_out_through = subscription.left_out.last().map_or(0, |it| it.through_sequence);
+    let mut unsent = store.unsent(subscription.id, left_out_through, through, 100).await?;
+    if unsent.is_empty() {
+        unsent = store.unsent(subscription.id, 0, left_out_through, 1_000).await?;
+        unsent.retain(|it| !subscription.has_left_out_failure(it.logged.sequence, it.step.at));
+    }
     let position = (probes as usize - 1).checked_rem(unsent.len());
     Ok(position.map(|position| unsent.swap_remove(position).logged))
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use bellhook_model::{Logged, ReplayId, Subscription, SubscriptionId, UserId};
 use bellhook_store::messages::{Origin, Pending, Route};
 use bellhook_store::ports::Budget;
+use bellhook_store::records::deliveries::Unsent;
 use bellhook_store::records::replays::{Replay, Span};
 use bellhook_store::{Result, Store};
 
@@ -60,7 +61,10 @@ async fn next_events(
         let Span { after, through } = replay.unsent;
         let unsent = store.unsent(subscription.id, after, through, PAGE).await?;
         replay.unsent.after = unsent.last().map_or(through, |last| last.logged.sequence);
-        return Ok(unsent.into_iter().map(|unsent| unsent.logged).collect());
+        let wanted = unsent.into_iter().filter(|Unsent { logged, step }| {
+            !(replay.is_catch_up && subscription.has_left_out_failure(logged.sequence, step.at))
+        });
+        return Ok(wanted.map(|unsent| unsent.logged).collect());
     }
     let Span { after, through } = replay.log;
     let events = store.read_log(&subscription.user_id, after, through, PAGE).await?;

@@ -26,10 +26,6 @@ pub struct Delivery<'a> {
     subscription: &'a Subscription,
 }
 
-fn is_trial(pending: &Pending) -> bool {
-    matches!(pending.origin, Origin::Probe(_) | Origin::Test(_))
-}
-
 impl Errand for Delivery<'_> {
     fn parcel(&self) -> Parcel<'_> {
         let logged = &self.pending.logged;
@@ -47,7 +43,7 @@ impl Errand for Delivery<'_> {
         let delay = self
             .subscription
             .retry_delay(self.pending.tries.failures)
-            .filter(|_| !is_trial(&self.pending))?;
+            .filter(|_| !self.pending.is_trial())?;
         Some(delay.mul_f64(chance::between(1.0..1.1)))
     }
 }
@@ -118,7 +114,7 @@ impl Courier {
             }
         }
         if let Ok(to) = &target.destination {
-            let obeys_pace = !errands.iter().all(|errand| is_trial(&errand.pending));
+            let obeys_pace = !errands.iter().all(|errand| errand.pending.is_trial());
             let run = Run { store, channel: self.channel(to.method), to, lane, budget, obeys_pace };
             run.attempt(errands).await?.into_iter().for_each(|ended| outcomes.attempted(ended));
         }

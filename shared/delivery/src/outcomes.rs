@@ -7,6 +7,7 @@ use bellhook_model::notice::Notice;
 use bellhook_model::{ReplayId, Subscription, Timestamp};
 use bellhook_store::messages::{Origin, Pending, Route};
 use bellhook_store::records::deliveries::{Ledger, Outcome, Step};
+use bellhook_store::records::health::Health;
 use bellhook_store::records::history::Actor;
 use bellhook_store::records::replays;
 use bellhook_store::records::statistics::Counts;
@@ -37,9 +38,8 @@ pub struct Outcomes<'a> {
 
 #[derive(Default)]
 struct Breaker {
-    delivered_at: Option<Timestamp>,
-    /// Since the last success.
-    failures: u32,
+    /// Of this batch alone.
+    health: Health,
     last_reason: String,
     is_gone: bool,
     /// The trip that a probe has found to be over.
@@ -74,8 +74,10 @@ impl<'a> Outcomes<'a> {
             &pending,
             Step { at, outcome, exchange: None, reason: Some(reason), next_attempt_at: None },
         );
-        if outcome == Outcome::Held {
-            self.held.push(pending);
+        match outcome {
+            Outcome::Held => self.held.push(pending),
+            Outcome::Failed if !pending.is_trial() => self.breaker.health.refusals += 1,
+            _ => {}
         }
     }
 
@@ -85,15 +87,17 @@ impl<'a> Outcomes<'a> {
     ) {
         let mut step =
             Step { at, outcome: Outcome::Delivered, exchange, reason: None, next_attempt_at: None };
-        let is_trial = matches!(pending.origin, Origin::Probe(_) | Origin::Test(_));
         match next {
             Next::Deferred(due) => return self.send_again(pending, due),
             Next::Delivered => match pending.origin {
                 Origin::Test(_) => {}
                 Origin::Probe(trip) => self.breaker.recovered_from = Some(trip),
-                _ => (self.breaker.delivered_at, self.breaker.failures) = (Some(at), 0),
+                _ => {
+                    self.breaker.health =
+                        Health { last_delivered_at: Some(at), ..Health::default() }
+                }
             },
-            Next::Again { reason, .. } | Next::Failed { reason, .. } if is_trial => {
+            Next::Again { reason, .. } | Next::Failed { reason, .. } if pending.is_trial() => {
                 (step.outcome, step.reason) = (Outcome::Failed, Some(reason))
             }
             Next::Again { at: due, reason } => {
@@ -101,8 +105,10 @@ impl<'a> Outcomes<'a> {
                     (Outcome::Retrying, Some(reason), Some(due))
             }
             Next::Failed { reason, blame } => {
-                if blame != Blame::Message {
-                    self.breaker.failures += 1;
+                if blame == Blame::Message {
+                    self.breaker.health.refusals += 1;
+                } else {
+                    self.breaker.health.consecutive_failures += 1;
                     self.breaker.is_gone |= blame == Blame::ReceiverForGood;
                     self.breaker.last_reason.clone_from(&reason);
                 }
@@ -216,15 +222,17 @@ impl<'a> Outcomes<'a> {
 
 impl Breaker {
     async fn count(&self, store: &Store, subscription: &Subscription) -> Result<()> {
-        if self.delivered_at.is_none() && self.failures == 0 {
+        if self.health == Health::default() {
             return Ok(());
         }
-        let in_a_row = store
-            .note_outcomes(&subscription.user_id, subscription.id, self.delivered_at, self.failures)
-            .await?;
+        let in_a_row =
+            store.note_outcomes(&subscription.user_id, subscription.id, self.health).await?;
         let reason = match self.is_gone {
             true => self.last_reason.clone(),
-            false if in_a_row >= subscription.max_failures => {
+            false
+                if self.health.consecutive_failures > 0
+                    && in_a_row >= subscription.max_failures =>
+            {
                 format!("{in_a_row} deliveries in a row failed; the last: {}", self.last_reason)
             }
             false => return Ok(()),

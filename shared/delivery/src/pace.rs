@@ -48,7 +48,8 @@ impl Pace {
         let messages = rate.div_ceil(60);
         let window = Duration::from_millis((60_000 * u64::from(messages)).div_ceil(rate.into()));
         Some(Self {
-            key: id.to_string(),
+            // A pause that one receiver asked for does not carry over to a new address.
+            key: derived_event_id(&[id.to_string().as_bytes(), to.address.expose().as_bytes()]),
             messages,
             window,
             parcels_per_message: receivers.map_or(1, |pace| pace.parcels_per_message),

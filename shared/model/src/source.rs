@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -129,6 +130,9 @@ pub struct Backfill {
     pub end_ledger: u32,
     pub cursor: Cursor,
     pub requested_at: Timestamp,
+    /// How many of its ledgers no RPC had.
+    #[serde(default)]
+    pub missed_ledgers: u32,
 }
 
 impl Backfill {
@@ -248,16 +252,29 @@ impl Source {
         }
     }
 
+    /// Takes ledgers that a backfill has read out of the gaps. Those before a reset are of another network.
+    pub fn fill_gaps(&mut self, read: RangeInclusive<u32>) {
+        let last_reset = self.gaps.iter().rposition(|gap| gap.cause == GapCause::NetworkReset);
+        for gap in self.gaps.split_off(last_reset.map_or(0, |position| position + 1)) {
+            let to_ledger = gap.to_ledger.min(Some(read.start() - 1));
+            let from_ledger = gap.from_ledger.max(read.end() + 1);
+            let parts = [Gap { to_ledger, ..gap.clone() }, Gap { from_ledger, ..gap }];
+            self.gaps
+                .extend(parts.into_iter().filter(|part| Some(part.from_ledger) <= part.to_ledger));
+        }
+    }
+
     /// Joins the gap to the last one if they touch, and returns the result.
     pub fn record_gap(&mut self, mut gap: Gap) -> Gap {
         let touches = |last: &mut Gap| {
-            last.cause == gap.cause
-                && last
-                    .to_ledger
-                    .is_some_and(|end| (last.from_ledger..=end + 1).contains(&gap.from_ledger))
+            let ends = last.to_ledger.zip(gap.to_ledger);
+            ends.is_some_and(|(its, ours)| {
+                gap.from_ledger <= its + 1 && last.from_ledger <= ours + 1
+            })
         };
         if let Some(last) = self.gaps.pop_if(touches) {
-            gap = Gap { to_ledger: gap.to_ledger.max(last.to_ledger), ..last };
+            let from_ledger = gap.from_ledger.min(last.from_ledger);
+            gap = Gap { from_ledger, to_ledger: gap.to_ledger.max(last.to_ledger), ..last };
         }
         self.gaps.drain(..self.gaps.len().saturating_sub(MAX_GAPS - 1));
         self.gaps.push(gap.clone());

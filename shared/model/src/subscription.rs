@@ -14,6 +14,7 @@ use crate::{Sealed, SubscriptionId, Timestamp, UserId};
 
 pub const DEFAULT_MAX_FAILURES: u32 = 10;
 pub const DEFAULT_RETRY_SCHEDULE: [u32; 4] = [1, 5, 30, 300];
+const MAX_LEFT_OUT: usize = 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -137,6 +138,9 @@ pub struct Subscription {
     pub status_reason: Option<String>,
     /// Present from a pause or a trip until the resumption.
     pub stop: Option<Stop>,
+    /// The latest stops that ended without a catch-up, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<LeftOut>,
     /// The end of the user's log when the subscription was made.
     pub created_after: u64,
     pub created_at: Timestamp,
@@ -154,6 +158,14 @@ pub struct Stop {
     pub trip: Option<Token>,
     /// The receiver said that it is gone, so it is not probed.
     pub for_good: bool,
+}
+
+/// The events that a subscription missed, and was resumed without.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct LeftOut {
+    pub after_sequence: u64,
+    pub through_sequence: u64,
+    pub resumed_at: Timestamp,
 }
 
 impl Subscription {
@@ -178,6 +190,7 @@ impl Subscription {
             status: Status::Active,
             status_reason: None,
             stop: None,
+            left_out: Vec::new(),
             created_after: 0,
             created_at: now,
             updated_at: now,
@@ -201,6 +214,25 @@ impl Subscription {
         self.exists()
             && sequence > self.created_after
             && self.stop.as_ref().is_none_or(|stop| sequence <= stop.after_sequence)
+    }
+
+    pub fn leave_out(&mut self, missed: LeftOut) {
+        self.left_out.drain(..self.left_out.len().saturating_sub(MAX_LEFT_OUT - 1));
+        self.left_out.push(missed);
+    }
+
+    /// Whether a resumption has turned down the event at `sequence`, which came during its stop.
+    pub fn has_left_out_event(&self, sequence: u64) -> bool {
+        self.left_out
+            .iter()
+            .any(|it| it.after_sequence < sequence && sequence <= it.through_sequence)
+    }
+
+    /// Whether a resumption has turned down a delivery that failed or was held at `at`.
+    pub fn has_left_out_failure(&self, sequence: u64, at: Timestamp) -> bool {
+        self.left_out
+            .last()
+            .is_some_and(|it| sequence <= it.through_sequence && at <= it.resumed_at)
     }
 
     /// The wait after `failures` failed attempts, or `None` once the retries are used up.

@@ -9,6 +9,6 @@ mod value;
 
 pub use event::{ContractEvent, Unusable, check_name};
 pub use legacy::legacy_text;
-pub use network::{Network, asset_contract, parse_contract};
+pub use network::{Network, asset_contract, is_address, looks_like_address, parse_contract};
 pub use rpc::{EventsPage, MAX_CONTRACTS, Rpc, RpcError, Start, Transport, Window};
 pub use value::decode;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use stellar_xdr::{
     AlphaNum4, AlphaNum12, Asset, AssetCode, ContractId, ContractIdPreimage, Hash, HashIdPreimage,
-    HashIdPreimageContractId, Limits, WriteXdr,
+    HashIdPreimageContractId, Limits, ScAddress, WriteXdr,
 };
 
 /// The networks that have a name. Any other is known by its passphrase.
@@ -65,6 +65,16 @@ pub fn parse_contract(text: &str) -> Result<String, &'static str> {
             "must be a contract address, which begins with C; this looks like an account or a key",
         ),
     }
+}
+
+/// An account, a contract or any other party, spelt as events spell it.
+pub fn is_address(text: &str) -> bool {
+    text.parse::<ScAddress>().is_ok_and(|address| address.to_string() == text)
+}
+
+/// Whatever its checksum.
+pub fn looks_like_address(text: &str) -> bool {
+    text.len() == 56 && text.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit())
 }
 
 /// The address of the built-in contract of `native` or `CODE:ISSUER`.

@@ -155,3 +155,41 @@ async fn notices_reach_the_owner_and_the_operator_without_a_loop_or_a_flood() {
     let notices = each(&ann.get("/events?event_type=bellhook.*").await["events"], "event_type");
     assert_eq!(notices, json!(["bellhook.delivery.failed", "bellhook.subscription.deactivated"]));
 }
+
+#[tokio::test]
+async fn what_one_resumption_left_out_no_probe_or_later_catch_up_sends() {
+    let (app, receiver, hook) = failing(1, json!({})).await;
+    let trip = async |number| {
+        app.publish_numbers(number..number + 1).await;
+        app.until(&hook.path, "/subscription/status", "tripped").await;
+    };
+    trip(50).await;
+    let missed = app.publish(json!({ "data": { "n": 51 } })).await;
+    app.patch(&hook.path, json!({ "active": true, "catch_up": false })).await;
+    app.until(&format!("/events/{missed}"), "/deliveries/0/outcome", "skipped").await;
+
+    trip(0).await;
+    receiver.answer(200);
+    let caught_up = async || {
+        let replays = app.get(&format!("{}/replays", hook.path)).await;
+        (replays["replays"][0]["status"] == "done").then_some(())
+    };
+    app.fast_forward(MINUTE, "the catch-up", caught_up).await;
+    assert_eq!(receiver.numbers(), [0].into());
+
+    app.post(&format!("{}/replay", hook.path), json!({ "failed": true })).await;
+    eventually("the replay", async || receiver.numbers().contains(&50).then_some(())).await;
+}
+
+#[tokio::test]
+async fn messages_that_cannot_be_made_need_attention_and_trip_nothing() {
+    let (app, receiver) = (App::start().await, Receiver::start().await);
+    let hook = app
+        .webhook(&receiver, json!({ "max_failures": 1, "template": "[{{ data.n > 1 }}]" }))
+        .await;
+    app.publish(json!({ "data": { "n": "many" } })).await;
+    let failing = app.until("/admin/failing", "/subscriptions/0/failed_in_a_row", 1).await;
+    assert_eq!(failing["subscriptions"][0]["status"], "active");
+    app.publish_numbers(0..1).await;
+    app.until(&hook.path, "/subscription/failed_in_a_row", 0).await;
+}

@@ -116,3 +116,27 @@ async fn a_deleted_list_leaves_nothing_for_the_next_of_its_name() {
     .await;
     assert_eq!(app.get("/lists/vip").await["members"], json!(["a"]));
 }
+
+#[tokio::test]
+async fn an_address_that_no_event_could_have_is_an_error() {
+    let (app, account) = (App::start().await, xdr::account(1));
+    let mistyped = |address: &str| format!("{}AAAA", &address[..52]);
+    let transfers = |more| merged(json!({ "event_types": ["stellar.transfer"] }), more);
+    let cases = [
+        (json!({ "entity_ids": [mistyped(xdr::XLM)] }), "entity_ids.0: has a wrong checksum"),
+        (
+            transfers(json!({ "entity_ids": [xdr::XLM, account] })),
+            "entity_ids.1: must be a contract",
+        ),
+        (transfers(json!({ "where": { "data.token.to": mistyped(&account) } })), "wrong checksum"),
+        (
+            transfers(json!({ "where": { "data.topics.1": { "in": [account.to_lowercase()] } } })),
+            "capitals",
+        ),
+    ];
+    for (filter, words) in cases {
+        let body = merged(json!({ "delivery_method": "sse" }), filter);
+        app.send("POST", "/subscribe", body).await.is_error(400, words);
+    }
+    app.subscribe(json!({ "delivery_method": "sse", "entity_ids": [mistyped(xdr::XLM)] })).await;
+}

@@ -91,6 +91,10 @@ async fn an_event_is_explained_at_each_subscription() {
     let fates = app.until(&path, "/deliveries/0/outcome", "delivered").await["deliveries"].take();
     assert_eq!(each(&fates, "outcome"), json!(["delivered", "held", "streamed", "not_matched"]));
     assert_eq!(fates[3]["reason"], "the condition on data.n does not hold");
+    app.send("PUT", "/api/preferences/global", json!({ "categories": { "sse": false } }))
+        .await
+        .ok();
+    assert_eq!(app.get(&path).await["deliveries"][2]["outcome"], "skipped");
 }
 
 #[tokio::test]
@@ -151,4 +155,22 @@ async fn an_invocation_that_lambda_gave_up_on_can_be_sent_again() {
     )
     .await;
     app.until("/events/1", "/event/data", "x".repeat(100_000)).await;
+}
+
+#[tokio::test]
+async fn a_deleted_subscription_ends_its_replay_and_its_deliveries_are_still_explained() {
+    let (app, receiver) = (App::start().await, Receiver::start().await);
+    let hook = app.webhook(&receiver, json!({ "retry_schedule": [3_600] })).await;
+    let event = format!("/events/{}", app.publish(json!({})).await);
+    app.until(&event, "/deliveries/0/outcome", "delivered").await;
+    receiver.answer(500);
+    let started = app.post(&format!("{}/replay", hook.path), json!({ "from_sequence": 1 })).await;
+    app.until(&event, "/deliveries/0/outcome", "retrying").await;
+
+    app.send("DELETE", &hook.path, "").await.ok();
+    let path = format!("{}/replays/{}", hook.path, text(&started["replay_id"]));
+    assert_eq!(app.until(&path, "/status", "done").await["not_delivered"], 1);
+    let fate = app.get(&event).await["deliveries"][0].take();
+    assert_eq!(each(&fate["attempts"], "outcome"), json!(["delivered", "retrying"]));
+    assert!(text(&fate["reason"]).contains("deleted"));
 }

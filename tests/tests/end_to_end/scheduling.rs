@@ -61,6 +61,8 @@ async fn a_notification_goes_out_signed_on_time_and_through_each_status() {
         json!(["SUCCESS"])
     );
 
+    let reader = app.key_with(json!({ "user_id": "global", "scopes": ["read"] })).await;
+    reader.send("POST", &format!("/api/notifications/{id}/ack"), "").await.is_error(403, "manage");
     let ack = async || {
         app.post(&format!("/api/notifications/{id}/ack"), "").await["acknowledgedAt"].take()
     };
@@ -116,6 +118,7 @@ async fn what_could_never_be_sent_is_refused_and_not_stored() {
         (json!({ "notificationType": "eventbridge" }), "BELLHOOK_EVENT_BUSES"),
         (on_discord(json!({ "other": 1 })), "Discord needs"),
         (on_discord(json!({ "content": "x".repeat(2_001) })), "payload.content"),
+        (on_discord(json!({ "content": "a", "embed": { "title": "b" } })), "payload.embed: cannot"),
         (on_discord(json!({ "embeds": [{}] })), "payload.embeds.0"),
         (
             on_discord(json!({ "embeds": [{ "fields": [{ "name": "a" }] }] })),

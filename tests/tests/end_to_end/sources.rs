@@ -192,3 +192,21 @@ async fn a_source_is_complete_only_as_far_as_the_log_and_a_deleted_one_is_left_a
     assert_eq!(watching.rpc.chain().count("getEvents"), calls);
     app.send("GET", &watching.path, "").await.is_error(404, "source");
 }
+
+#[tokio::test]
+async fn a_backfill_counts_what_it_missed_and_takes_what_it_read_out_of_the_gaps() {
+    let Watching { app, rpc, path } = Watching::start(json!({})).await;
+    let backfill = async |start: u32, end: u32| {
+        let range = json!({ "start_ledger": start, "end_ledger": end });
+        app.post(&format!("{path}/backfill"), range).await;
+        let source = app.until(&path, "/backfill/done", true).await;
+        let gaps = ["from_ledger", "to_ledger"].map(|end| each(&source["missed_ranges"], end));
+        json!([source["backfill"]["missed_ledgers"], gaps])
+    };
+    rpc.chain().oldest = 60;
+    assert_eq!(backfill(20, 70).await, json!([40, [[20], [59]]]));
+    assert_eq!(backfill(10, 30).await, json!([21, [[10], [59]]]));
+    rpc.chain().oldest = 1;
+    assert_eq!(backfill(30, 39).await, json!([0, [[10, 40], [29, 59]]]));
+    assert_eq!(backfill(5, 100).await, json!([0, [[], []]]));
+}

@@ -254,3 +254,21 @@ async fn changes_to_subscription_entities_reach_streams_and_not_webhooks() {
     app.until(&format!("{}/deliveries", hook.path), "/deliveries/0/outcome", "skipped").await;
     assert_eq!(receiver.count(), 0);
 }
+
+#[tokio::test]
+async fn null_puts_a_field_back_and_a_new_channel_keeps_the_template() {
+    let (app, receiver) = (App::start().await, Receiver::start().await);
+    let set = json!({ "payload_format": "data", "max_failures": 3, "auto_resume": false });
+    let hook = app.webhook(&receiver, set).await;
+    let nulls = json!({ "payload_format": null, "max_failures": null, "auto_resume": null });
+    let cleared = app.patch(&hook.path, nulls).await["subscription"].take();
+    assert_eq!(
+        json!([cleared["payload_format"], cleared["max_failures"], cleared["auto_resume"]]),
+        json!(["event", 10, true])
+    );
+
+    app.patch(&hook.path, json!({ "template": "[{{ title }}]" })).await;
+    let to_slack =
+        json!({ "delivery_method": "slack", "webhook_url": format!("{}/a", receiver.url) });
+    assert_eq!(app.patch(&hook.path, to_slack).await["subscription"]["template"], "[{{ title }}]");
+}

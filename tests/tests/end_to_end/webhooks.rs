@@ -290,3 +290,15 @@ async fn a_delivery_that_grows_too_old_is_listed_as_failed() {
     app.post(&format!("{}/replay", hook.path), json!({ "failed": true })).await;
     receiver.wait_for_numbers(0..1).await;
 }
+
+#[tokio::test]
+async fn a_pause_that_one_receiver_asked_for_does_not_follow_to_a_new_address() {
+    let ((app, busy), well) = (pair().await, Receiver::start().await);
+    busy.answer_with(|_, _| (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "3600")]));
+    let hook = app.webhook(&busy, json!({ "rate_limit_per_minute": 600 })).await;
+    app.publish_numbers(7..8).await;
+    app.until("/statistics", "/total/retried", 1).await;
+    app.patch(&hook.path, json!({ "webhook_url": well.url })).await;
+    app.publish_numbers(0..1).await;
+    well.wait_for_numbers(0..1).await;
+}

@@ -34,16 +34,37 @@ pub struct Fate {
     pub attempts: Vec<Step>,
 }
 
+type Verdict = (&'static str, Option<String>);
+
+fn skipped(reason: &str) -> Verdict {
+    (Outcome::Skipped.name(), Some(reason.into()))
+}
+
+const LEFT_OUT: &str = "the subscription was resumed without a catch-up; a replay sends this";
+
+fn by_record(subscription: &Subscription, sequence: u64, last: &Step) -> Verdict {
+    match last.outcome {
+        Outcome::Held | Outcome::Retrying if !subscription.exists() => {
+            skipped("the subscription was deleted before this was sent")
+        }
+        Outcome::Held if subscription.has_left_out_failure(sequence, last.at) => skipped(LEFT_OUT),
+        outcome => (outcome.name(), last.reason.clone()),
+    }
+}
+
 /// For an event of which the subscription has no record. It is judged by the filter as it is now.
 fn without_record(
     subscription: &Subscription,
     logged: &Logged,
     memberships: &Memberships,
-) -> (&'static str, Option<String>) {
+    are_streams_on: bool,
+) -> Verdict {
     if logged.sequence <= subscription.created_after {
         ("not_matched", Some("the event is older than the subscription".into()))
     } else if let Some(mismatch) = subscription.filter.first_mismatch(&logged.event, memberships) {
         ("not_matched", Some(mismatch.to_string()))
+    } else if subscription.method == Method::Sse && !are_streams_on {
+        skipped("the user's preferences have sse turned off")
     } else if subscription.method == Method::Sse {
         ("streamed", None)
     } else if !subscription.was_live_at(logged.sequence) {
@@ -51,11 +72,14 @@ fn without_record(
             Outcome::Held.name(),
             Some("the subscription is not active; resuming it sends this".into()),
         )
+    } else if subscription.has_left_out_event(logged.sequence) {
+        skipped(LEFT_OUT)
     } else {
-        let has_changed = subscription.revision > 0;
-        let reason = "no attempt yet; or the subscription was stopped, \
-                          or had another filter, when this came";
-        ("queued", has_changed.then(|| reason.into()))
+        let may_have_changed =
+            subscription.revision > 0 || subscription.filter.list_names().next().is_some();
+        let reason = "no attempt yet; or the filter, or a list that it names, \
+                      has changed since this came";
+        ("queued", may_have_changed.then(|| reason.into()))
     }
 }
 
@@ -78,6 +102,11 @@ pub async fn explain_event(
         (!subscription.filter.matches(&logged.event, &memberships), subscription.created_at)
     });
     subscriptions.truncate(MAX_SUBSCRIPTIONS);
+    let deleted = store.deleted_subscriptions(&caller.user, MAX_SUBSCRIPTIONS).await?;
+    let may_have_record =
+        |it: &Subscription| it.method != Method::Sse && it.created_after < logged.sequence;
+    subscriptions.extend(deleted.into_iter().filter(may_have_record));
+    let are_streams_on = store.preferences(&caller.user).await?.allows(Method::Sse);
 
     let records = try_join_all(
         subscriptions.iter().map(|subscription| store.delivery(subscription.id, logged.sequence)),
@@ -86,10 +115,9 @@ pub async fn explain_event(
     let mut deliveries = Vec::new();
     for (subscription, record) in subscriptions.into_iter().zip(records) {
         let (outcome, reason) = match &record {
-            Some(delivery) => {
-                (delivery.last_step().outcome.name(), delivery.last_step().reason.clone())
-            }
-            None => without_record(&subscription, &logged, &memberships),
+            Some(delivery) => by_record(&subscription, logged.sequence, delivery.last_step()),
+            None if !subscription.exists() => continue,
+            None => without_record(&subscription, &logged, &memberships, are_streams_on),
         };
         let (Subscription { id, name, method, .. }, attempts) =
             (subscription, record.map(|delivery| delivery.steps).unwrap_or_default());

@@ -57,13 +57,20 @@ impl EventQuery {
         let is_of_transaction = |hash: &String| {
             event.json().str_at("data.tx_hash").is_some_and(|its| its.eq_ignore_ascii_case(hash))
         };
+        let is_of_contract = |pasted: &String| {
+            event
+                .stellar_name()
+                .and(event.entity_id())
+                .is_some_and(|its| its.eq_ignore_ascii_case(pasted.trim()))
+        };
         let has_name = |name: &String| {
             type_matches(name, event.event_type()) || event.stellar_name() == Some(name)
         };
         self.event_type.as_ref().is_none_or(|entry| type_matches(entry, event.event_type()))
             && self.name.as_ref().is_none_or(has_name)
             && is(&self.entity_type, event.entity_type())
-            && is(&self.entity_id, event.entity_id())
+            && (is(&self.entity_id, event.entity_id())
+                || self.entity_id.as_ref().is_some_and(is_of_contract))
             && self.tx_hash.as_ref().is_none_or(is_of_transaction)
     }
 }

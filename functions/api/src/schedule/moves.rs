@@ -6,7 +6,7 @@ use bellhook_model::ids::ScheduleId;
 use bellhook_model::scheduled::{IllegalMove, Scheduled};
 use bellhook_store::Store;
 use bellhook_store::records::scheduled::Decision;
-use bellhook_web::{ApiError, ApiResult, Caller, Json, Manager, Path, Viewer};
+use bellhook_web::{ApiError, ApiResult, Caller, Json, Manager, Path};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
@@ -84,7 +84,7 @@ pub async fn retry(
 #[utoipa::path(post, path = "/api/notifications/{id}/ack", responses((status = 200, body = Notification)))]
 pub async fn acknowledge(
     State(store): State<Store>,
-    Viewer(caller): Viewer,
+    Manager(caller): Manager,
     Path(id): Path<ScheduleId>,
 ) -> ApiResult<Json<Notification>> {
     make(&store, &caller, id, Scheduled::acknowledge).await

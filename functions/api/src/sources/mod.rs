@@ -246,6 +246,7 @@ async fn backfill_source(
         end_ledger: end_ledger.min(source.tip.sequence),
         cursor: Cursor::before(start_ledger),
         requested_at: store.now(),
+        missed_ledgers: 0,
     };
     Ok((
         StatusCode::ACCEPTED,

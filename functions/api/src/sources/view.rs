@@ -49,6 +49,8 @@ pub struct BackfillView {
     pub start_ledger: u32,
     pub end_ledger: u32,
     pub read_through_ledger: u32,
+    /// How many of its ledgers no RPC had. They are among the source's `missed_ranges`.
+    pub missed_ledgers: u32,
     pub done: bool,
 }
 
@@ -76,6 +78,7 @@ impl SourceView {
                 start_ledger: backfill.start_ledger,
                 end_ledger: backfill.end_ledger,
                 read_through_ledger: backfill.cursor.complete_ledger(),
+                missed_ledgers: backfill.missed_ledgers,
                 done: backfill.is_done(),
             }),
             user_id: source.user_id,

@@ -5,16 +5,18 @@ use std::collections::BTreeMap;
 use bellhook_delivery::channels::webhook::check_header;
 use bellhook_delivery::template::Template;
 use bellhook_delivery::{address, channels, sample};
-use bellhook_model::event::STELLAR_ENTITY_TYPE;
 use bellhook_model::filter::{Conditions, Filter};
 use bellhook_model::json::Canonical;
-use bellhook_model::subscription::{DEFAULT_RETRY_SCHEDULE, Method, PayloadFormat};
+use bellhook_model::subscription::{
+    DEFAULT_MAX_FAILURES, DEFAULT_RETRY_SCHEDULE, Method, PayloadFormat,
+};
 use bellhook_model::{Invalid, Secret, Subscription, UserId};
 use bellhook_store::Store;
 use bellhook_web::{ApiResult, Caller};
 use serde::{Deserialize, Deserializer};
 use utoipa::ToSchema;
 
+use super::addresses;
 use super::secrets::check_secret;
 
 const MAX_HEADERS: usize = 20;
@@ -59,7 +61,8 @@ pub struct Fields {
     /// Sent with each webhook, and stored as secrets.
     #[serde(default, deserialize_with = "given")]
     headers: Option<Option<BTreeMap<String, Secret>>>,
-    payload_format: Option<PayloadFormat>,
+    #[serde(default, deserialize_with = "given")]
+    payload_format: Option<Option<PayloadFormat>>,
     #[serde(default, deserialize_with = "given")]
     template: Option<Option<String>>,
     /// Seconds before each retry.
@@ -67,8 +70,10 @@ pub struct Fields {
     retry_schedule: Option<Option<Vec<u32>>>,
     #[serde(default, deserialize_with = "given")]
     rate_limit_per_minute: Option<Option<u32>>,
-    max_failures: Option<u32>,
-    auto_resume: Option<bool>,
+    #[serde(default, deserialize_with = "given")]
+    max_failures: Option<Option<u32>>,
+    #[serde(default, deserialize_with = "given")]
+    auto_resume: Option<Option<bool>>,
     /// Only for a change: pauses or resumes.
     pub active: Option<bool>,
     /// Only with `"active": true`: whether to send what failed and what was missed. True by default.
@@ -79,6 +84,11 @@ fn set<T: Clone>(target: &mut T, given: &Option<T>) {
     if let Some(value) = given {
         target.clone_from(value);
     }
+}
+
+/// For a field that always has a value, which null puts back to `default`.
+fn set_or<T: Clone>(target: &mut T, given: &Option<Option<T>>, default: T) {
+    set(target, &given.clone().map(|given| given.unwrap_or(default)));
 }
 
 impl Fields {
@@ -115,17 +125,11 @@ impl Fields {
         ] {
             // Before it is copied.
             given.iter().flatten().try_for_each(|given| Filter::check_length(field, given))?;
-            set(list, &given.clone().map(Option::unwrap_or_default));
+            set_or(list, given, Vec::new());
         }
         set(&mut filter.conditions, &self.parsed_conditions()?);
         set(&mut filter.sync_peer_id, &self.sync_peer_id);
-        // An address that was pasted untidily would otherwise silently match nothing.
-        if filter.entity_types.iter().all(|kind| kind == STELLAR_ENTITY_TYPE) {
-            let tidy =
-                |id: &String| bellhook_stellar::parse_contract(id).unwrap_or_else(|_| id.clone());
-            filter.entity_ids = filter.entity_ids.iter().map(tidy).collect();
-        }
-        filter.validate()
+        filter.validate().and_then(|()| addresses::check(filter))
     }
 
     /// `spare_secret` is used if a webhook turns out to have none.
@@ -146,7 +150,7 @@ impl Fields {
                 retiring_secret: blank.retiring_secret,
                 headers: blank.headers,
                 payload_format: blank.payload_format,
-                template: blank.template,
+                template: subscription.template.clone().filter(|_| method != Method::Sse),
                 ..subscription.clone()
             };
         }
@@ -159,12 +163,10 @@ impl Fields {
             Invalid::check_label("name", name, 200)?;
         }
         set(&mut subscription.name, &self.name);
-        set(
+        set_or(
             &mut subscription.retry_schedule,
-            &self
-                .retry_schedule
-                .clone()
-                .map(|given| given.unwrap_or(DEFAULT_RETRY_SCHEDULE.into())),
+            &self.retry_schedule,
+            DEFAULT_RETRY_SCHEDULE.into(),
         );
         let schedule = &subscription.retry_schedule;
         if schedule.len() > MAX_RETRIES
@@ -181,9 +183,9 @@ impl Fields {
             subscription.rate_limit_per_minute.unwrap_or(1),
             1..=1_000_000,
         )?;
-        set(&mut subscription.max_failures, &self.max_failures);
+        set_or(&mut subscription.max_failures, &self.max_failures, DEFAULT_MAX_FAILURES);
         Invalid::check_range("max_failures", subscription.max_failures, 1..=100)?;
-        set(&mut subscription.auto_resume, &self.auto_resume);
+        set_or(&mut subscription.auto_resume, &self.auto_resume, true);
         Ok(())
     }
 
@@ -205,7 +207,7 @@ impl Fields {
             ),
             (
                 "payload_format",
-                self.payload_format.is_some_and(|format| format != PayloadFormat::Event),
+                self.payload_format.flatten().is_some_and(|format| format != PayloadFormat::Event),
                 has_format,
             ),
             ("retry_schedule", matches!(self.retry_schedule, Some(Some(_))), is_sent),
@@ -276,7 +278,7 @@ impl Fields {
     }
 
     fn apply_format(&self, subscription: &mut Subscription, store: &Store) -> Result<(), Invalid> {
-        set(&mut subscription.payload_format, &self.payload_format);
+        set_or(&mut subscription.payload_format, &self.payload_format, PayloadFormat::Event);
         set(&mut subscription.template, &self.template);
         let Some(source) = &subscription.template else { return Ok(()) };
         if subscription.payload_format != PayloadFormat::Event {

@@ -112,7 +112,7 @@ pub async fn change_subscription(
         .filter(|secret: &Secret| *secret == spare_secret)
         .map(|secret| secret.expose().into());
     let catch_up = match changed.catch_up {
-        Some(replay) => Some(ReplayView::of(&store, replay).await?),
+        Some(replay) => Some(ReplayView::of(&store, &changed.subscription, replay).await?),
         None => None,
     };
     Ok(Json(OneSubscription {

@@ -1,5 +1,6 @@
 //! Subscriptions, and what hangs from them.
 
+mod addresses;
 pub mod deliveries;
 mod fields;
 pub mod manage;

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::StatusCode;
-use bellhook_model::{Invalid, ReplayId, SubscriptionId, Timestamp, UserId};
+use bellhook_model::subscription::Method;
+use bellhook_model::{Invalid, ReplayId, Subscription, SubscriptionId, Timestamp, UserId};
 use bellhook_store::records::replays::{Replay, Span};
 use bellhook_store::{Page, Result, Store};
 use bellhook_web::{ApiError, ApiResult, Json, Manager, Path, Query, Viewer};
@@ -105,9 +106,13 @@ pub struct SequenceRange {
 }
 
 impl ReplayView {
-    pub async fn of(store: &Store, replay: Replay) -> Result<Self> {
+    pub async fn of(store: &Store, subscription: &Subscription, replay: Replay) -> Result<Self> {
         let ended = store.replayed(replay.id).await?;
-        let (delivered, not_delivered) = (ended.delivered as u64, ended.not_delivered as u64);
+        let (delivered, mut not_delivered) = (ended.delivered as u64, ended.not_delivered as u64);
+        // What is still queued for it will be dropped.
+        if !subscription.exists() || subscription.method == Method::Sse {
+            not_delivered = not_delivered.max(replay.queued.saturating_sub(delivered));
+        }
         let status = match replay.is_all_queued() {
             false => "queueing",
             true if delivered + not_delivered < replay.queued => "delivering",
@@ -143,7 +148,8 @@ pub async fn start_replay(
     Path(id): Path<SubscriptionId>,
     Json(request): Json<ReplayRequest>,
 ) -> ApiResult<(StatusCode, Json<ReplayView>)> {
-    if !sendable(&store, &caller, id).await?.is_active() {
+    let subscription = sendable(&store, &caller, id).await?;
+    if !subscription.is_active() {
         return Err(ApiError::conflict(
             "SUBSCRIPTION_INACTIVE",
             r#"the subscription is not active; resuming it also catches up: `bellhook subscriptions resume`, or PATCH {"active":true}"#,
@@ -159,7 +165,7 @@ pub async fn start_replay(
     };
     let replay = Replay::new(id, unsent, log, store.now());
     store.start_replay(&caller.user, &replay).await?;
-    Ok((StatusCode::ACCEPTED, Json(ReplayView::of(&store, replay).await?)))
+    Ok((StatusCode::ACCEPTED, Json(ReplayView::of(&store, &subscription, replay).await?)))
 }
 
 page_of!(ReplayPage { replays: ReplayView });
@@ -172,11 +178,12 @@ pub async fn list_replays(
     Path(id): Path<SubscriptionId>,
     Query(query): Query<Paging>,
 ) -> ApiResult<Json<ReplayPage>> {
-    owned(&store, &caller, id).await?;
+    let subscription = owned(&store, &caller, id).await?;
     let Page { items, next } =
         store.replays(id, query.cursor.as_deref(), paging::limit(query.limit)?).await?;
     let items =
-        try_join_all(items.into_iter().map(|replay| ReplayView::of(&store, replay))).await?;
+        try_join_all(items.into_iter().map(|replay| ReplayView::of(&store, &subscription, replay)))
+            .await?;
     Ok(Json(Page { items, next }.into()))
 }
 
@@ -187,7 +194,7 @@ pub async fn get_replay(
     Viewer(caller): Viewer,
     Path((id, replay_id)): Path<(SubscriptionId, ReplayId)>,
 ) -> ApiResult<Json<ReplayView>> {
-    owned(&store, &caller, id).await?;
+    let subscription = owned(&store, &caller, id).await?;
     let claim = store.replay(id, replay_id).await?.ok_or_else(|| ApiError::not_found("replay"))?;
-    Ok(Json(ReplayView::of(&store, claim.replay).await?))
+    Ok(Json(ReplayView::of(&store, &subscription, claim.replay).await?))
 }

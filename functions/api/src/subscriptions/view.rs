@@ -42,7 +42,10 @@ pub struct SubscriptionView {
     pub status: Status,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status_reason: Option<String>,
+    /// What the breaker counts: deliveries that the receiver has failed since its last success.
     pub consecutive_failures: u32,
+    /// The same, with those whose message could not be made or was refused for its content.
+    pub failed_in_a_row: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_delivered_at: Option<Timestamp>,
     pub created_at: Timestamp,
@@ -82,6 +85,7 @@ impl SubscriptionView {
             status,
             status_reason: subscription.status_reason,
             consecutive_failures: health.consecutive_failures,
+            failed_in_a_row: health.consecutive_failures + health.refusals,
             last_delivered_at: health.last_delivered_at,
             created_at: subscription.created_at,
             updated_at: subscription.updated_at,
@@ -108,6 +112,6 @@ impl SubscriptionView {
     }
 
     pub fn is_failing(&self) -> bool {
-        self.status == Status::Tripped || self.active && self.consecutive_failures > 0
+        self.status == Status::Tripped || self.active && self.failed_in_a_row > 0
     }
 }

@@ -42,7 +42,24 @@ pub fn check_payload(method: Method, payload: Json<'_>) -> Result<(), Invalid> {
         Method::Sms => sms::scheduled_text(payload).map(drop),
         Method::Webhook | Method::Sqs | Method::Eventbridge | Method::Sse => Ok(()),
     };
-    checked.map_err(|invalid| invalid.within("payload"))
+    checked.and(refuse_unsent_fields(method, payload)).map_err(|invalid| invalid.within("payload"))
+}
+
+/// A payload may carry fields of the user's own, but not one that they would expect to be sent.
+fn refuse_unsent_fields(method: Method, payload: Json<'_>) -> Result<(), Invalid> {
+    let unsent: &[&str] = match method {
+        Method::Discord => {
+            &["embed", "components", "attachments", "files", "poll", "flags", "tts", "applied_tags"]
+        }
+        Method::Slack => &["attachments", "thread_ts", "reply_broadcast"],
+        Method::Email => &["cc", "bcc", "attachments", "reply_to", "replyTo"],
+        _ => &[],
+    };
+    let is_empty = |value: Json<'_>| matches!(value.text(), "null" | "false" | "0" | "[]" | "{}");
+    match unsent.iter().find(|name| !payload.get(name).is_none_or(is_empty)) {
+        Some(name) => Err(Invalid::new(*name, format!("cannot be sent by {method}; leave it out"))),
+        None => Ok(()),
+    }
 }
 
 /// What `method` would send for `event`.

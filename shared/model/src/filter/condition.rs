@@ -170,6 +170,21 @@ impl Conditions {
         self.tests.iter().map(|(path, _)| path.as_str())
     }
 
+    /// Each text that a field is to equal or differ from, with the field's path.
+    pub fn texts(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.tests.iter().flat_map(|(path, test)| {
+            let operands = match test {
+                Test::OneOf(choices) => choices,
+                Test::Not(operand) => std::slice::from_ref(operand),
+                _ => &[],
+            };
+            operands.iter().filter_map(move |operand| match &operand.key {
+                Key::Text(text) => Some((path.as_str(), text.as_str())),
+                Key::Number(_) => None,
+            })
+        })
+    }
+
     fn list_tests(&self) -> impl Iterator<Item = (&str, &str)> {
         self.tests.iter().filter_map(|(path, test)| match test {
             Test::InList(list) => Some((path.as_str(), list.as_str())),

@@ -78,11 +78,16 @@ impl Filter {
         if let Some(peer) = &self.sync_peer_id {
             crate::peer::check_peer_id("sync_peer_id", peer)?;
         }
-        let only_stellar = self.entity_types == [STELLAR_ENTITY_TYPE]
-            || (!self.event_types.is_empty()
-                && self.event_types.iter().all(|entry| entry.starts_with(STELLAR_PREFIX)));
+        let only_stellar = self.is_only_stellar();
         let mut paths = self.conditions.iter().flat_map(Conditions::paths);
         paths.try_for_each(|path| paths::check(path, only_stellar).map_err(|e| e.within("where")))
+    }
+
+    /// Whether it can match nothing but contract events.
+    pub fn is_only_stellar(&self) -> bool {
+        self.entity_types == [STELLAR_ENTITY_TYPE]
+            || (!self.event_types.is_empty()
+                && self.event_types.iter().all(|entry| entry.starts_with(STELLAR_PREFIX)))
     }
 
     /// The named lists that the conditions refer to.

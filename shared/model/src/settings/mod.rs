@@ -144,7 +144,7 @@ settings! {
     /// On AWS: how many streams may be open at once. Each holds a Lambda function.
     stream_slots: u32 = "STREAM_SLOTS", "2", parse::number(1..=10_000);
     /// Which log lines are written: a level, or a `tracing` filter. `info,trail=debug` follows each event by its id.
-    log: String = "LOG", "info", parse::text;
+    log: String = "LOG", "info", parse::log_filter;
     /// On AWS: the DynamoDB table.
     table: Option<String> = "TABLE", "", parse::optional(parse::text);
     /// On AWS: what every queue's URL begins with, before `events.fifo`, `webhook` and so on.

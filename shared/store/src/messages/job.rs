@@ -54,10 +54,14 @@ impl Pending {
         Self { logged, origin, queued_at, tries: Tries::default() }
     }
 
+    pub fn is_trial(&self) -> bool {
+        matches!(self.origin, Origin::Probe(_) | Origin::Test(_))
+    }
+
     /// Each lane is a group of its own, so retries and replays cannot crowd out first attempts.
     fn lane(&self) -> &'static str {
         match self.origin {
-            Origin::Test(_) | Origin::Probe(_) => "trial",
+            _ if self.is_trial() => "trial",
             Origin::Live if self.tries.failures == 0 => "first",
             _ => "again",
         }

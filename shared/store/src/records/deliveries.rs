@@ -259,6 +259,9 @@ impl Store {
         through: u64,
         limit: usize,
     ) -> Result<Vec<Unsent>> {
+        if after >= through {
+            return Ok(Vec::new());
+        }
         let range =
             Range::all(layout::failures(id)).from(ordered(after + 1)).through(ordered(through));
         Ok(self.page(range.limit(limit)).await?.items)

@@ -7,16 +7,19 @@ use crate::ports::Write;
 use crate::record::put;
 use crate::{Result, Store, layout};
 
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Health {
     /// Deliveries that used up their retries since the last one that succeeded.
     pub consecutive_failures: u32,
+    /// Those that failed meanwhile through no fault of the receiver's, and so trip nothing.
+    #[serde(default)]
+    pub refusals: u32,
     pub last_delivered_at: Option<Timestamp>,
 }
 
 impl Health {
     pub(super) fn forgiven(self, user: &UserId, id: SubscriptionId) -> Write {
-        put(layout::health(user, id), &Self { consecutive_failures: 0, ..self })
+        put(layout::health(user, id), &Self { consecutive_failures: 0, refusals: 0, ..self })
     }
 }
 
@@ -34,22 +37,24 @@ impl Store {
         Ok(self.read_many(&keys).await?.into_iter().map(Option::unwrap_or_default).collect())
     }
 
-    /// Notes a success, if there was one, and the failures that followed it. Returns the count.
+    /// Notes a batch's last success, if it had one, and what followed. Returns the breaker's count.
     pub async fn note_outcomes(
         &self,
         user: &UserId,
         id: SubscriptionId,
-        delivered_at: Option<Timestamp>,
-        failures: u32,
+        batch: Health,
     ) -> Result<u32> {
         let key = layout::health(user, id);
-        if delivered_at.is_some() {
-            let health = Health { consecutive_failures: failures, last_delivered_at: delivered_at };
-            return self.write_all(vec![put(key, &health)]).await.map(|()| failures);
+        if batch.last_delivered_at.is_some() {
+            return self
+                .write_all(vec![put(key, &batch)])
+                .await
+                .map(|()| batch.consecutive_failures);
         }
         self.update(&key, |health: Option<Health>| {
             let mut health = health.unwrap_or_default();
-            health.consecutive_failures += failures;
+            health.consecutive_failures += batch.consecutive_failures;
+            health.refusals += batch.refusals;
             (Some(put(key.clone(), &health)), health.consecutive_failures)
         })
         .await

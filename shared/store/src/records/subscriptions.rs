@@ -1,7 +1,7 @@
 //! Subscriptions, and the one way in which they change.
 
 use bellhook_model::ids::Token;
-use bellhook_model::subscription::{Method, Status, Stop};
+use bellhook_model::subscription::{LeftOut, Method, Status, Stop};
 use bellhook_model::{Invalid, ReplayId, Subscription, SubscriptionId, Timestamp, UserId};
 
 use super::history::{self, Actor};
@@ -74,7 +74,16 @@ impl Transition {
                 Some("paused on request".into()),
                 Some(Stop { trip: None, ..stop }),
             ),
-            Self::Resume { .. } => (Status::Active, None, None),
+            Self::Resume { catch_up } => {
+                if !catch_up && !subscription.is_active() {
+                    subscription.leave_out(LeftOut {
+                        after_sequence: stop.after_sequence,
+                        through_sequence: head.last_sequence,
+                        resumed_at: now,
+                    });
+                }
+                (Status::Active, None, None)
+            }
             Self::Delete => {
                 (subscription.secret, subscription.retiring_secret) = (None, None);
                 subscription.headers.clear();
@@ -101,6 +110,15 @@ impl Store {
     /// All that are not deleted.
     pub async fn current_subscriptions(&self, user: &UserId) -> Result<Vec<Subscription>> {
         self.read_all(Range::all(layout::subscriptions(user)).under(CURRENT)).await
+    }
+
+    pub async fn deleted_subscriptions(
+        &self,
+        user: &UserId,
+        limit: usize,
+    ) -> Result<Vec<Subscription>> {
+        let range = Range::all(layout::subscriptions(user)).under(DELETED).limit(limit);
+        Ok(self.page(range).await?.items)
     }
 
     /// Deleted ones come last.
