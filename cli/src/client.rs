@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use bellhook_model::json::{Canonical, Json};
 use bellhook_model::text::shorten;
 use bellhook_model::{Invalid, Secret, UserId};
 use reqwest::{Method, RequestBuilder};
@@ -16,6 +17,9 @@ const TIMEOUT: Duration = Duration::from_secs(40);
 
 /// A call that is safe to repeat is tried for about this many seconds.
 const PATIENT_TRIES: u32 = 30;
+
+/// More levels than any answer puts around a user's JSON.
+const WRAPPING: usize = 8;
 
 pub struct Client {
     http: reqwest::Client,
@@ -48,6 +52,13 @@ impl Client {
 
     pub fn base(&self) -> &str {
         self.base.as_str().trim_end_matches('/')
+    }
+
+    fn unreadable(&self, error: impl std::fmt::Display) -> Failure {
+        Failure::new(
+            Kind::Failed,
+            format!("{} does not answer as Bellhook does: {error}", self.base()),
+        )
     }
 
     /// Each part of `path` is escaped, so an id stays one part.
@@ -86,7 +97,7 @@ impl Client {
                 .get(&[name])
                 .query("limit", Some(1_000))
                 .query("cursor", cursor)
-                .json()
+                .value()
                 .await?;
             items.extend(page[name].as_array_mut().map(std::mem::take).unwrap_or_default());
             cursor = page["next_cursor"].as_str().map(String::from);
@@ -154,9 +165,33 @@ impl Call<'_> {
     }
 
     pub async fn json<T: DeserializeOwned>(self) -> Result<T, Failure> {
-        let base = self.client.base();
-        serde_json::from_str(&self.text().await?).map_err(|error| {
-            Failure::new(Kind::Failed, format!("{base} does not answer as Bellhook does: {error}"))
-        })
+        let client = self.client;
+        serde_json::from_str(&self.text().await?).map_err(|error| client.unreadable(error))
+    }
+
+    /// For an answer that is only looked into or shown to a person.
+    pub async fn value(self) -> Result<Value, Failure> {
+        self.text_and_value().await.map(|(_, value)| value)
+    }
+
+    pub async fn text_and_value(self) -> Result<(String, Value), Failure> {
+        let (client, text) = (self.client, self.text().await?);
+        let json =
+            Canonical::parse_wrapped(&text, WRAPPING).map_err(|error| client.unreadable(error))?;
+        Ok((text, readable(json.view())))
+    }
+}
+
+/// Users' JSON may hold what a `Value` cannot. A number that it would change becomes a string of
+/// its digits, and half a character becomes U+FFFD.
+fn readable(json: Json<'_>) -> Value {
+    if json.is_object() {
+        json.members().map(|(name, value)| (name, readable(value))).collect()
+    } else if json.is_array() {
+        json.items().map(readable).collect()
+    } else {
+        let value = serde_json::from_str::<Value>(json.text()).ok();
+        let is_exact = |value: &Value| !value.is_f64() || value.to_string().as_str() == json.text();
+        value.filter(is_exact).unwrap_or_else(|| json.plain().into())
     }
 }

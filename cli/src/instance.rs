@@ -28,6 +28,14 @@ pub fn settings() -> Result<Settings, Invalid> {
     Settings::read(|name| std::env::var(name).ok())
 }
 
+/// A client needs no other setting, and so is not stopped by a mistake in one.
+pub fn admin_key_setting() -> Result<Option<Secret>, Invalid> {
+    let definition = DEFINITIONS.iter().find(|it| it.name == "BELLHOOK_ADMIN_KEY");
+    let is_it =
+        |name: &str| definition.is_some_and(|it| it.name == name || it.aliases.contains(&name));
+    Ok(Settings::read(|name| std::env::var(name).ok().filter(|_| is_it(name)))?.admin_key)
+}
+
 /// A line for each variable that looks like a setting and is not one.
 pub fn unknown_settings() -> Vec<String> {
     let known = || DEFINITIONS.iter().map(|definition| definition.name).chain(OPTIONS);
@@ -163,25 +171,26 @@ impl Instance {
     }
 }
 
-/// Ctrl-C and SIGTERM. From when this is made, neither kills the process.
+/// Ctrl-C, SIGTERM and the closing of the terminal. From when this is made, none kills the process.
 pub struct Signals {
     #[cfg(unix)]
-    both: [tokio::signal::unix::Signal; 2],
+    all: Vec<tokio::signal::unix::Signal>,
 }
 
 impl Signals {
     #[cfg(unix)]
     pub fn new() -> Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self { both: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?] })
+        // Under `nohup` a hangup has to stay ignored.
+        let hangup = std::io::stderr().is_terminal().then(SignalKind::hangup);
+        let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
+        Ok(Self { all: kinds.map(signal).collect::<Result<_, _>>()? })
     }
 
     #[cfg(unix)]
     pub async fn next(&mut self) {
-        futures_util::future::select_all(
-            self.both.iter_mut().map(|signal| Box::pin(signal.recv())),
-        )
-        .await;
+        futures_util::future::select_all(self.all.iter_mut().map(|signal| Box::pin(signal.recv())))
+            .await;
     }
 
     #[cfg(not(unix))]

@@ -98,8 +98,7 @@ impl Output {
         call: Call<'_>,
         describe: impl FnOnce(&Value) -> Result<()>,
     ) -> Result<Value> {
-        let text = call.text().await?;
-        let value = serde_json::from_str(&text).unwrap_or_default();
+        let (text, value) = call.text_and_value().await?;
         if self.is_json { print(text) } else { describe(&value) }.map(|()| value)
     }
 

@@ -82,14 +82,14 @@ impl Replay {
         if self.no_wait {
             return context.output().record(start).await;
         }
-        let (mut replay, bar): (Value, _) = (start.json().await?, progress(0, "deliveries"));
+        let (mut replay, bar) = (start.value().await?, progress(0, "deliveries"));
         let count = |replay: &Value, field: &str| replay[field].as_u64().unwrap_or(0);
         while replay["status"] != "done" {
             tokio::time::sleep(Duration::from_millis(200)).await;
             replay = client
                 .get(&["subscriptions", id, "replays", &plain(&replay["replay_id"])])
                 .patiently()
-                .json()
+                .value()
                 .await?;
             bar.set_length(count(&replay, "queued") + count(&replay, "remaining"));
             bar.set_position(count(&replay, "delivered") + count(&replay, "not_delivered"));

@@ -81,7 +81,7 @@ impl Doctor {
             "instance",
             format_args!("{} answers, and can read its storage", client.base()),
         )];
-        let letters: Value = client.get(&["dead_letters"]).query("limit", Some(1)).json().await?;
+        let letters = client.get(&["dead_letters"]).query("limit", Some(1)).value().await?;
         if letters["dead_letters"][0].is_object() {
             findings.push(wrong(
                 "dead letters",
@@ -128,19 +128,16 @@ impl Doctor {
             );
         }
         if self.send {
-            return match client.post(&["subscriptions", &id, "test"], "").json::<Value>().await {
+            return match client.post(&["subscriptions", &id, "test"], "").value().await {
                 Ok(result) if result["delivered"] == true => fine(&subject, "took a sample"),
                 Ok(result) => wrong(&subject, plain(&result["error"]), mend),
                 Err(failure) => wrong(&subject, failure, "try again with a key that may manage it"),
             };
         }
-        if subscription["consecutive_failures"] != 0 {
+        if subscription["failed_in_a_row"] != 0 {
             return wrong(
                 &subject,
-                format_args!(
-                    "{} deliveries in a row have failed",
-                    subscription["consecutive_failures"]
-                ),
+                format_args!("{} deliveries in a row have failed", subscription["failed_in_a_row"]),
                 format_args!("see why with `bellhook deliveries {id}`"),
             );
         }
@@ -228,7 +225,7 @@ fn check_source(source: &Value) -> Option<Finding> {
 }
 
 async fn check_rpcs(client: &Client, source_id: &str) -> Result<Vec<Finding>> {
-    let checks: Value = client.post(&["sources", source_id, "check"], "").json().await?;
+    let checks = client.post(&["sources", source_id, "check"], "").value().await?;
     let describe = |check: &Value| {
         let subject = format!("RPC {}", plain(&check["rpc_url"]));
         match check["error"].as_str() {

@@ -70,7 +70,7 @@ impl Listen {
         let stream = json!({ "name": NAME, "delivery_method": "sse" });
         let stream = match self.subscription {
             Some(id) => imitate(&client, id, stream, &mut to).await?,
-            None => self.filter.with(stream)?,
+            None => self.filter.with(stream, &[])?,
         };
         let cursor = client
             .get(&["events"])
@@ -78,8 +78,7 @@ impl Listen {
             .json::<tail::Page>()
             .await?
             .last_sequence;
-        let id =
-            plain(&client.post(&["subscribe"], stream).json::<Value>().await?["subscription_id"]);
+        let id = plain(&client.post(&["subscribe"], stream).value().await?["subscription_id"]);
         to.subscription_id = self.subscription.or(id.parse().ok());
         note(format_args!(
             "Forwarding to {}{}",
@@ -106,8 +105,9 @@ async fn imitate(
     mut stream: Value,
     to: &mut Destination,
 ) -> Result<String> {
-    let text = client.get(&["subscriptions", &id.to_string()]).text().await?;
-    let model = serde_json::from_str::<Value>(&text)?["subscription"].take();
+    let (text, mut answer) =
+        client.get(&["subscriptions", &id.to_string()]).text_and_value().await?;
+    let model = answer["subscription"].take();
     for field in ["watch_event_types", "watch_entity_types", "watch_entity_ids", "sync_peer_id"] {
         stream[field] = model[field].clone();
     }
@@ -116,7 +116,7 @@ async fn imitate(
     to.template = template.map(|source| Template::new(source, Method::Webhook)).transpose()?;
     let conditions =
         Canonical::parse(&text)?.view().at("subscription.where").map(|json| json.text().to_owned());
-    with_json(stream, &[("where", conditions.as_ref())])
+    with_json(stream, &[("where", conditions.as_deref())])
 }
 
 async fn relay(

@@ -145,7 +145,7 @@ impl Cli {
 }
 
 async fn sign_in_link(client: &Client) -> Result<String> {
-    let link: Value = client.post(&["dashboard", "link"], "").json().await?;
+    let link = client.post(&["dashboard", "link"], "").value().await?;
     Ok(format!("{}{}", client.base(), link["path"].as_str().unwrap_or_default()))
 }
 
@@ -162,19 +162,12 @@ impl Context {
     fn running(&self) -> Result<Option<Client>> {
         let local_url = self.folder().running_url()?;
         let Some(url) = self.url.as_ref().or(local_url.as_ref()) else { return Ok(None) };
-        let given = self
-            .key
-            .clone()
-            .or(std::env::var("BELLHOOK_ADMIN_KEY").ok())
-            .filter(|key| !key.trim().is_empty());
+        let given = self.key.clone().map(Secret::new);
+        let given = given.map_or_else(crate::instance::admin_key_setting, |key| Ok(Some(key)))?;
         // The folder's key goes only to the folder's own instance.
         let is_local = local_url.as_deref()
             == Some(url.trim_end_matches('/').replace("//localhost", "//127.0.0.1").as_str());
-        let key = if given.is_none() && is_local {
-            self.folder().key(ADMIN_KEY)?
-        } else {
-            given.map(Secret::new)
-        };
+        let key = if given.is_none() && is_local { self.folder().key(ADMIN_KEY)? } else { given };
         let key = key
             .ok_or_else(|| Failure::new(Kind::Refused, "give a key with --key or BELLHOOK_KEY"))?;
         Client::new(url, key, self.user.clone()).map(Some)
@@ -216,10 +209,10 @@ fn without_unset(mut body: Value) -> Value {
 }
 
 /// The same, with fields whose JSON a user typed and whose numbers must keep their digits.
-fn with_json(body: Value, fields: &[(&str, Option<&String>)]) -> Result<String> {
+fn with_json(body: Value, fields: &[(&str, Option<&str>)]) -> Result<String> {
     let mut text = without_unset(body).to_string();
     for (name, json) in fields.iter().filter_map(|(name, json)| Some((name, (*json)?))) {
-        let json = bellhook_model::json::Canonical::parse(json)
+        let json = bellhook_model::json::Canonical::parse(json.trim_start_matches('\u{feff}'))
             .map_err(|error| bellhook_model::Invalid::new(*name, error.to_string()))?;
         text.insert_str(
             1,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
@@ -105,27 +105,30 @@ impl Sources {
 
 async fn backfill(context: &Context, id: &str, from: u32, to: Option<u32>) -> Result<()> {
     let (client, range) = (context.client()?, json!({ "start_ledger": from, "end_ledger": to }));
-    let mut source: Value = client.post(&[ROOT, id, "backfill"], range).json().await?;
+    let mut source = client.post(&[ROOT, id, "backfill"], range).value().await?;
     let ledgers = |source: &Value, field: &str| {
         (source["backfill"][field].as_u64().unwrap_or(0) + 1).saturating_sub(from.into())
     };
-    let (bar, gaps_before) =
-        (progress(ledgers(&source, "end_ledger"), "ledgers"), source["missed_ranges"].clone());
+    let (bar, mut trouble) = (progress(ledgers(&source, "end_ledger"), "ledgers"), String::new());
     while source["backfill"]["done"] == false {
         tokio::time::sleep(Duration::from_millis(200)).await;
-        source = client.get(&[ROOT, id]).patiently().json().await?;
+        source = client.get(&[ROOT, id]).patiently().value().await?;
         bar.set_position(ledgers(&source, "read_through_ledger"));
+        let message = plain(&source["last_error"]["message"]);
+        if !message.is_empty() && message != trouble {
+            bar.suspend(|| note(format_args!("Waiting for the RPC: {message}.")));
+            trouble = message;
+        }
     }
     bar.finish_and_clear();
-    if source["missed_ranges"] != gaps_before {
-        note(format_args!(
-            "Some ledgers are older than the RPC's history: {}",
-            plain(&source["missed_ranges"])
-        ));
-    }
     if context.json {
-        print(source)
-    } else {
-        print(format_args!("Read ledgers {from} to {}.", source["backfill"]["end_ledger"]))
+        print(&source)?;
     }
+    let (to, missed) = (&source["backfill"]["end_ledger"], &source["backfill"]["missed_ledgers"]);
+    ensure!(
+        missed == 0,
+        "the RPC does not have {missed} of the ledgers from {from} to {to}; `bellhook sources show {id}` \
+         says which, and `edit` can give it an RPC with a longer history"
+    );
+    if context.json { Ok(()) } else { print(format_args!("Read ledgers {from} to {to}.")) }
 }

@@ -26,6 +26,20 @@ const HISTORY: &[Column] = &[
     ("CHANGES", "/changes"),
 ];
 
+const CLEARABLE: [&str; 11] = [
+    "name",
+    "event_types",
+    "entity_ids",
+    "entity_types",
+    "where",
+    "headers",
+    "template",
+    "payload_format",
+    "retry_schedule",
+    "rate_limit_per_minute",
+    "max_failures",
+];
+
 #[derive(Subcommand)]
 pub enum Subscriptions {
     /// List them
@@ -41,6 +55,9 @@ pub enum Subscriptions {
     /// Change the fields that are given
     Edit {
         id: String,
+        /// Put a field back to its default; may be repeated
+        #[arg(long, value_name = "FIELD", value_parser = CLEARABLE)]
+        clear: Vec<String>,
         #[command(flatten)]
         fields: Box<Fields>,
     },
@@ -88,7 +105,7 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub fn with(&self, mut body: Value) -> Result<String> {
+    pub fn with(&self, mut body: Value, cleared: &[String]) -> Result<String> {
         for (name, list) in [
             ("event_types", &self.event_types),
             ("entity_ids", &self.entity_ids),
@@ -96,7 +113,8 @@ impl Filter {
         ] {
             body[name] = json!(list);
         }
-        with_json(body, &[("where", self.conditions.as_ref())])
+        let nulls = cleared.iter().map(|field| (field.as_str(), Some("null")));
+        with_json(body, &Vec::from_iter(nulls.chain([("where", self.conditions.as_deref())])))
     }
 }
 
@@ -170,7 +188,7 @@ pub struct Fields {
 }
 
 impl Fields {
-    fn body(&self) -> Result<String> {
+    fn body(&self, cleared: &[String]) -> Result<String> {
         let header = |text: &String| {
             text.split_once(':')
                 .map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
@@ -195,7 +213,7 @@ impl Fields {
             body["delivery_method"] = json!(method);
             body[method.address_field()] = json!(address);
         }
-        self.filter.with(body)
+        self.filter.with(body, cleared)
     }
 }
 
@@ -213,11 +231,11 @@ impl Subscriptions {
                 Err(Invalid::new("", problem).into())
             }
             Self::Create(fields) => {
-                output.record(client.post(&["subscribe"], fields.body()?)).await
+                output.record(client.post(&["subscribe"], fields.body(&[])?)).await
             }
             Self::Show { id } => output.record(client.get(&[ROOT, &id])).await,
-            Self::Edit { id, fields } => {
-                output.record(client.patch(&[ROOT, &id], fields.body()?)).await
+            Self::Edit { id, clear, fields } => {
+                output.record(client.patch(&[ROOT, &id], fields.body(&clear)?)).await
             }
             Self::Pause { id } => {
                 let pause = client.patch(&[ROOT, &id], json!({ "active": false }));

@@ -57,17 +57,19 @@ impl Tail {
 
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let (client, output) = (context.client()?, context.output());
-        let earlier: Page = self
-            .filtered(&client)
-            .query("order", Some("desc"))
-            .query("limit", Some(self.last.max(1)))
-            .json()
-            .await?;
-        earlier.events.iter().take(self.last).rev().try_for_each(|event| output.event(event))?;
+        // One request looks only so far back.
+        let (mut earlier, mut before, mut end_of_log) = (Vec::new(), None, None);
+        while end_of_log.is_none() || before.is_some() && earlier.len() < self.last {
+            let call = self.filtered(&client).query("order", Some("desc")).query("cursor", before);
+            let page: Page = call.query("limit", Some(self.last.max(1))).json().await?;
+            earlier.extend(page.events);
+            (before, end_of_log) = (page.next_cursor, end_of_log.or(Some(page.last_sequence)));
+        }
+        earlier.iter().take(self.last).rev().try_for_each(|event| output.event(event))?;
         if self.no_follow {
             return Ok(());
         }
-        let mut cursor = earlier.last_sequence;
+        let mut cursor = end_of_log.unwrap_or_default();
         loop {
             next_events(self.filtered(&client), &mut cursor)
                 .await?

@@ -179,6 +179,12 @@ async fn sources_are_added_and_backfilled_while_tail_follows() {
         "Read ledgers 50 to 101.\n"
     );
     tail.wait_for(r#""amount":"5""#).await;
+    let pasted = XLM.to_lowercase();
+    assert!(
+        here.run(&["tail", "--no-follow", "--contract", &pasted]).await.ok().contains("transfer")
+    );
+    rpc.chain().oldest = 40;
+    here.run(&["sources", "backfill", &id, "--from", "30"]).await.fails(1, "does not have 10 of");
     let findings = here.run(&["doctor"]).await.out;
     assert!(
         findings.contains("it keeps `transfers`, which has never come")
@@ -218,4 +224,54 @@ async fn listen_relays_a_subscriptions_events_signed_and_cleans_up() {
         each(&api.post("/list_subscriptions", "").await["subscriptions"], "subscription_id"),
         json!([hook.id])
     );
+}
+
+#[tokio::test]
+async fn json_that_few_parsers_take_is_shown_as_it_is() {
+    let here = workplace();
+    let _serving = here.serve().await;
+    let conditions = r#"{"data.n":{"lt":1e1000,"gt":123456789012345678901234567890}}"#;
+    let create =
+        ["subscriptions", "create", "--type", "a", "--stream", "--where", conditions, "--json"];
+    let id = text(&here.run(&create).await.json()["subscription_id"]);
+    let data = r#"{"cut":"\ud83d","n":1e999}"#;
+    here.run_with_input(&["publish", "a", "-", "--id", "x"], data).await.ok();
+    let explained =
+        async || Some(here.run(&["explain", "x"]).await.out).filter(|out| !out.is_empty());
+    assert!(eventually("the event", explained).await.contains("streamed"));
+    here.run(&["doctor"]).await.ok();
+    let shown = here.run(&["subscriptions", "show", &id]).await.ok();
+    assert!(shown.contains("123456789012345678901234567890"), "{shown}");
+    assert!(
+        !here
+            .run(&["subscriptions", "edit", &id, "--clear", "where"])
+            .await
+            .ok()
+            .contains("data.n")
+    );
+}
+
+#[tokio::test]
+async fn tail_looks_as_far_back_as_it_has_to() {
+    let here = workplace();
+    let (_server, api) = here.serve().await;
+    api.publish(json!({ "event_type": "rare" })).await;
+    api.publish_numbers(0..6_000).await;
+    assert_eq!(here.run(&["tail", "--no-follow", "--type", "rare"]).await.ok().lines().count(), 1);
+}
+
+#[tokio::test]
+async fn commands_read_variables_as_the_server_does() {
+    let here = workplace()
+        .with("NEOTOMA_BEARER_TOKEN", "the-key-of-the-predecessor")
+        .with("BELLHOOK_URL", "")
+        .with("BELLHOOK_DATA", " ");
+    let serving = here.spawn(&["serve"]);
+    serving.wait_for("listening on").await;
+    here.run(&["subscriptions", "list"]).await.ok();
+    workplace()
+        .with("BELLHOOK_LOG", "warning")
+        .run(&["serve"])
+        .await
+        .fails(2, "BELLHOOK_LOG: must be");
 }

@@ -85,3 +85,29 @@ async fn a_mistake_is_one_line_and_leaves_nothing_behind() {
         [&json!([]); 2]
     );
 }
+
+#[tokio::test]
+async fn no_run_loses_the_place_or_the_destinations_of_an_earlier_one() {
+    let (mainnet, testnet) = (FakeRpc::start().await, FakeRpc::start().await);
+    let (here, receiver) = (workplace(), Receiver::start().await);
+    mainnet.chain().passphrase = xdr::MAINNET.into();
+    let run = async |options: &[&str], words: &str| {
+        let mut watching = here.spawn(&[&["watch", XLM], options].concat());
+        let output = watching.wait_for(words).await;
+        watching.end("INT").await;
+        output
+    };
+    let usual = ["--rpc-url", &mainnet.url, "--webhook", &receiver.url];
+    let first = run(&usual, "on mainnet, from").await;
+    let secret = first.split_whitespace().find(|word| word.starts_with("whsec_")).unwrap();
+
+    here.run(&["watch", XLM, "--rpc-url", "htp://127.0.0.1:1"]).await.fails(2, "rpc_url");
+    assert!(run(&[], "on mainnet, from").await.contains("--webhook is paused"));
+    mainnet.emit(XLM, &xdr::transfer(1, 2), xdr::amount(7));
+    assert!(run(&["--rpc-url", &testnet.url], "on testnet, from").await.contains("on mainnet too"));
+
+    let last = here.spawn(&[&["watch", XLM], &usual[..]].concat());
+    last.wait_for("Resuming").await;
+    let delivery = &receiver.wait_for(1).await[0];
+    assert!(delivery.body["data"]["value"] == "7" && delivery.is_signed_with(secret));
+}

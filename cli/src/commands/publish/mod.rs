@@ -3,7 +3,7 @@
 mod file;
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use bellhook_model::Invalid;
@@ -26,6 +26,7 @@ events get ids that follow from its contents, so running it again sends nothing 
 
 Examples:
   bellhook publish order.paid '{\"total\": 42}' --id order-17-paid
+  bellhook publish order.paid - < order.json
   bellhook publish --file events.jsonl
   my-export | bellhook publish"
 )]
@@ -33,7 +34,7 @@ pub struct Publish {
     /// Left out, events are read from --file or standard input
     #[arg(value_name = "TYPE", conflicts_with = "file")]
     event_type: Option<String>,
-    /// The event's `data`
+    /// The event's `data`, or - to read that from standard input
     #[arg(value_name = "JSON")]
     event_data: Option<String>,
     /// The event's id; publishing an id again delivers nothing
@@ -50,11 +51,21 @@ pub struct Publish {
     again: bool,
 }
 
+fn name(file: Option<&Path>) -> String {
+    file.map_or("standard input".into(), |path| path.display().to_string())
+}
+
+fn read(file: Option<&Path>) -> Result<String, Invalid> {
+    let text =
+        file.map_or_else(|| std::io::read_to_string(std::io::stdin()), std::fs::read_to_string);
+    text.map_err(|error| Invalid::new(name(file), format!("cannot be read as UTF-8 text: {error}")))
+}
+
 impl Publish {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let client = context.client()?;
         if let Some(event_type) = &self.event_type {
-            if event_type.starts_with(['{', '[']) || std::path::Path::new(event_type).is_file() {
+            if event_type.starts_with(['{', '[']) || Path::new(event_type).is_file() {
                 let problem = "looks like JSON or a file; give a file with --file, \
                                and whole events on standard input";
                 return Err(Invalid::new("TYPE", problem).into());
@@ -65,8 +76,11 @@ impl Publish {
                 "entity_type": self.entity_type,
                 "entity_id": self.entity_id,
             });
-            let call =
-                client.post(&["events"], with_json(event, &[("data", self.event_data.as_ref())])?);
+            let data = match self.event_data {
+                Some(dash) if dash == "-" => Some(read(None)?),
+                given => given,
+            };
+            let call = client.post(&["events"], with_json(event, &[("data", data.as_deref())])?);
             return context
                 .output()
                 .show(call, |published| print(plain(&published["event_ids"])))
@@ -75,23 +89,14 @@ impl Publish {
         }
 
         let path = self.file.filter(|path| path.as_os_str() != "-");
-        let (name, text) = match &path {
-            Some(path) => (path.display().to_string(), std::fs::read_to_string(path)),
-            None if std::io::stdin().is_terminal() => {
-                return Err(Invalid::new(
-                    "TYPE",
-                    "give an event's type, --file, or events on standard input",
-                )
-                .into());
-            }
-            None => ("standard input".into(), std::io::read_to_string(std::io::stdin())),
-        };
-        let text = text.map_err(|error| {
-            Invalid::new(&name, format!("cannot be read as UTF-8 text: {error}"))
-        })?;
+        if path.is_none() && std::io::stdin().is_terminal() {
+            let problem = "give an event's type, --file, or events on standard input";
+            return Err(Invalid::new("TYPE", problem).into());
+        }
+        let text = read(path.as_deref())?;
         let salt =
             if path.is_none() || self.again { Token::random().to_string() } else { String::new() };
-        let events = file::events(&text, &salt).context(name)?;
+        let events = file::events(&text, &salt).context(name(path.as_deref()))?;
         drop(text);
 
         let (bar, mut rest) = (progress(events.len() as u64, "events"), &events[..]);

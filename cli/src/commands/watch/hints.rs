@@ -15,7 +15,8 @@ pub struct Hints<'a> {
     watch: &'a Watch,
     said: HashSet<String>,
     trouble: Option<String>,
-    gaps: usize,
+    /// When each gap from before this run was noticed.
+    old_gaps: Vec<Value>,
     started: Instant,
     next_silence: Duration,
 }
@@ -26,12 +27,12 @@ fn items(list: &Value) -> &[Value] {
 
 impl<'a> Hints<'a> {
     pub fn new(watch: &'a Watch, source: &Value) -> Self {
-        let gaps = items(&source["missed_ranges"]).len();
+        let gaps = items(&source["missed_ranges"]).iter();
         Self {
             watch,
             said: HashSet::new(),
             trouble: None,
-            gaps,
+            old_gaps: gaps.map(|gap| gap["noticed_at"].clone()).collect(),
             started: Instant::now(),
             next_silence: FIRST_SILENCE,
         }
@@ -39,7 +40,8 @@ impl<'a> Hints<'a> {
 
     pub fn about(&mut self, source: &Value, subscriptions: &[Value]) -> Vec<String> {
         let mut once = self.about_names(source);
-        once.extend(items(&source["missed_ranges"]).iter().skip(self.gaps).map(|gap| {
+        let is_new = |gap: &&Value| !self.old_gaps.contains(&gap["noticed_at"]);
+        once.extend(items(&source["missed_ranges"]).iter().filter(is_new).map(|gap| {
             match gap["to_ledger"].as_u64() {
                 Some(to) => format!(
                     "Ledgers {} to {to} are older than the RPC's history, and were missed.",
@@ -51,9 +53,9 @@ impl<'a> Hints<'a> {
                 ),
             }
         }));
-        let failing = subscriptions
-            .iter()
-            .filter(|found| found["active"] == false || found["consecutive_failures"] != 0);
+        let failing = subscriptions.iter().filter(|found| {
+            found["status"] == "tripped" || found["active"] == true && found["failed_in_a_row"] != 0
+        });
         once.extend(failing.map(|found| {
             let (method, id) = (plain(&found["delivery_method"]), plain(&found["subscription_id"]));
             let state = found["status_reason"]

@@ -2,6 +2,8 @@
 
 mod hints;
 mod setup;
+mod source;
+mod subscriptions;
 
 use std::time::{Duration, Instant};
 
@@ -11,13 +13,15 @@ use bellhook_model::event::STELLAR_PREFIX;
 use bellhook_stellar::parse_contract;
 use clap::Args;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::{Context, tail};
 use crate::client::Client;
 use crate::instance::{self, Instance, Signals};
 use crate::output::note;
 use hints::Hints;
+
+/// Marks what `watch` made, and so may change.
+const OWNER: &str = "watch";
 
 const STATUS_EVERY: Duration = Duration::from_secs(1);
 
@@ -32,7 +36,7 @@ Examples:
 pub struct Watch {
     /// The contract's address
     contract: String,
-    /// testnet or mainnet [default: testnet, or the network of --rpc-url]
+    /// testnet or mainnet [default: that of --rpc-url, or of the last run, or testnet]
     #[arg(long, value_parser = ["testnet", "mainnet", "futurenet"])]
     network: Option<String>,
     #[arg(long, value_name = "URL")]
@@ -75,9 +79,6 @@ impl Watch {
         if self.events.iter().any(|name| name == "*") {
             self.events.clear();
         }
-        if self.rpc_url.is_none() {
-            self.network.get_or_insert_with(|| "testnet".into());
-        }
         let mut signals = Signals::new()?;
         if let Some(client) = context.running()? {
             signals.interrupt(self.follow(context, &client)).await?;
@@ -88,10 +89,10 @@ impl Watch {
             return Ok(());
         }
         // The hints say what matters, so the log is quiet unless it was asked for.
-        instance::start_logging(&std::env::var("BELLHOOK_LOG").unwrap_or_else(|_| "error".into()))?;
-        let instance =
-            Instance::start(&context.folder(), self.listen.as_deref(), instance::settings()?)
-                .await?;
+        let settings = instance::settings()?;
+        let is_asked_for = std::env::var("BELLHOOK_LOG").is_ok_and(|log| !log.trim().is_empty());
+        instance::start_logging(if is_asked_for { &settings.log } else { "error" })?;
+        let instance = Instance::start(&context.folder(), self.listen.as_deref(), settings).await?;
         let client = Client::new(&instance.url, instance.admin_key.clone(), context.user.clone())?;
         let result = signals.interrupt(self.follow(context, &client)).await;
         instance.stop(&mut signals).await;
@@ -125,8 +126,7 @@ impl Watch {
                 save(&place)?;
             }
             if checked_at.elapsed() >= STATUS_EVERY {
-                let source: Value =
-                    client.get(&["sources", &place.source_id]).patiently().json().await?;
+                let source = client.get(&["sources", &place.source_id]).patiently().value().await?;
                 hints.about(&source, &self.subscriptions(client).await?).into_iter().for_each(note);
                 checked_at = Instant::now();
             }
