@@ -7,10 +7,6 @@ Parameters:
     Type: String
     Default: ""
     Description: Where alarms go. Blank sends them nowhere.
-  Architecture:
-    Type: String
-    Default: x86_64
-    AllowedValues: [x86_64, arm64]
   QueueConcurrency:
     Type: Number
     Default: 2
@@ -21,6 +17,7 @@ Parameters:
     Type: Number
     Default: 2
     MinValue: 1
+    MaxValue: 10000
     Description: How many streams may be open at once. Each holds a function.
   RequestsPerSecond:
     Type: Number
@@ -35,28 +32,37 @@ Parameters:
     Type: Number
     Default: 7
     MinValue: 1
+    MaxValue: 3650
   MaxSubscriptionsPerUser:
     Type: Number
     Default: 50
     MinValue: 1
+    MaxValue: 100000
   ArchiveAfterMs:
     Type: Number
     Default: 604800000
+    MinValue: 0
+    MaxValue: 315360000000
   ArchiveDeleteAfterMs:
     Type: Number
     Default: 7776000000
+    MinValue: 0
+    MaxValue: 315360000000
     Description: 0 is never.
   CorsOrigins:
     Type: String
     Default: ""
-    Description: Origins whose pages may call the API, with commas between.
+    AllowedPattern: (https?://[A-Za-z0-9.-]+(:[0-9]{1,5})?/?(, ?|$))*
+    Description: Origins whose pages may call the API, such as https://app.example, with commas between.
   EmailFrom:
     Type: String
     Default: ""
-    Description: Turns email on. Without a mail server, it has to be an identity that SES has verified.
+    AllowedPattern: '|[^@<> ]+@[^@<> ]+|[^@<>,]* <[^@<> ]+@[^@<> ]+>'
+    Description: Turns email on, and is its sender's address. Without a mail server, SES has to have verified it.
   SmtpUrlSecretArn:
     Type: String
     Default: ""
+    AllowedPattern: (arn:[a-z-]+:secretsmanager:.+)?
     Description: A Secrets Manager secret whose text is like smtps://user:password@host. Blank uses SES.
   SmsEnabled:
     Type: String
@@ -65,10 +71,12 @@ Parameters:
   SqsQueueArns:
     Type: String
     Default: ""
+    AllowedPattern: (arn:[a-z-]+:sqs:[a-z0-9-]+:[0-9]+:[A-Za-z0-9._-]+(,|$))*
     Description: Queues in this region that users may deliver to, with commas and no spaces between.
   EventBusArns:
     Type: String
     Default: ""
+    AllowedPattern: (arn:[a-z-]+:events:[^, ]+(,|$))*
     Description: Buses in this region that users may deliver to, with commas and no spaces between.
   LocalPeerId:
     Type: String
@@ -77,7 +85,16 @@ Parameters:
   LocalPeerUrl:
     Type: String
     Default: ""
+    AllowedPattern: (https?://[^ ]+)?
     Description: Only for peer sync.
+
+# The functions do not start on a setting that is wrong, so the stack refuses it first.
+Rules:
+  SmtpNeedsSender:
+    RuleCondition: !Not [!Equals [!Ref SmtpUrlSecretArn, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref EmailFrom, ""]]
+        AssertDescription: SmtpUrlSecretArn needs EmailFrom.
 
 Conditions:
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
@@ -92,7 +109,7 @@ Globals:
     CodeUri: .
     Handler: bootstrap
     Runtime: provided.al2023
-    Architectures: [!Ref Architecture]
+    Architectures: [x86_64]
     MemorySize: 128
     # A retry is a function sending to its own queue. Attempts and age are capped in code.
     RecursiveLoop: Allow
@@ -481,7 +498,7 @@ Resources:
       Timeout: 45
       Environment:
         Variables:
-          BELLHOOK_SMTP_URL: !If [UsesSmtp, !Sub "{{resolve:secretsmanager:${SmtpUrlSecretArn}}}", ""]
+          BELLHOOK_SMTP_URL_SECRET: !Ref SmtpUrlSecretArn
       Events:
         Queue:
           Type: SQS
@@ -513,6 +530,10 @@ Resources:
               - Effect: Allow
                 Action: ["secretsmanager:GetSecretValue"]
                 Resource: [!Ref EncryptionKey]
+              - !If
+                - UsesSmtp
+                - {Effect: Allow, Action: ["secretsmanager:GetSecretValue"], Resource: [!Ref SmtpUrlSecretArn]}
+                - !Ref AWS::NoValue
               - !If
                 - UsesSes
                 - Effect: Allow
@@ -719,6 +740,37 @@ Resources:
       EvaluationPeriods: 2
       ComparisonOperator: GreaterThanThreshold
       Threshold: 300
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], []]
+
+  # These two have no queue to grow old, and a poller that fails reports no lag.
+  PollerErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The poller keeps failing, so contracts are not being read. The logs say why.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref PollerFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 2
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], []]
+
+  SchedulerErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The scheduler keeps failing, so notifications are late. The logs say why.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref SchedulerFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 2
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], []]
 

@@ -30,8 +30,8 @@ const CORE_SHARE: f64 = 128.0 / 1_769.0;
 
 const MINUTES_A_MONTH: f64 = 43_200.0;
 
-/// Two secrets and six alarms, and the empty receives of seven mappings: five pollers each, three a minute.
-const FIXED_MONTHLY: f64 = 2.0 * 0.40 + 6.0 * 0.10 + 7.0 * 15.0 * MINUTES_A_MONTH * 0.50e-6;
+/// Two secrets and eight alarms, and the empty receives of seven mappings: five pollers each, three a minute.
+const FIXED_MONTHLY: f64 = 2.0 * 0.40 + 8.0 * 0.10 + 7.0 * 15.0 * MINUTES_A_MONTH * 0.50e-6;
 const METRIC_MONTHLY: f64 = 0.30;
 
 struct Meter(Api);

@@ -19,6 +19,7 @@ pub enum Secrets {
     None,
     EncryptionKey,
     EncryptionAndAdminKeys,
+    EncryptionKeyAndSmtpUrl,
 }
 
 pub async fn config() -> SdkConfig {
@@ -50,6 +51,11 @@ pub async fn connect(secrets: Secrets) -> Result<Store> {
     if secrets == Secrets::EncryptionAndAdminKeys {
         let admin_key = fetch(&config, &settings.admin_key, &settings.admin_key_secret).await;
         settings.admin_key = Some(admin_key.context("BELLHOOK_ADMIN_KEY_SECRET")?);
+    }
+
+    if secrets == Secrets::EncryptionKeyAndSmtpUrl && settings.smtp_url_secret.is_some() {
+        let url = fetch(&config, &settings.smtp_url, &settings.smtp_url_secret).await;
+        settings.smtp_url = Some(url.context("BELLHOOK_SMTP_URL_SECRET")?);
     }
 
     let clock = Arc::new(SystemClock);

@@ -153,6 +153,8 @@ settings! {
     admin_key_secret: Option<String> = "ADMIN_KEY_SECRET", "", parse::optional(parse::text);
     /// On AWS: the Secrets Manager secret that holds the encryption key.
     encryption_key_secret: Option<String> = "ENCRYPTION_KEY_SECRET", "", parse::optional(parse::text);
+    /// On AWS: the Secrets Manager secret that holds `BELLHOOK_SMTP_URL`.
+    smtp_url_secret: Option<String> = "SMTP_URL_SECRET", "", parse::optional(parse::text);
     /// On AWS: the stream function's URL, to which `/events/stream` redirects.
     stream_url: Option<String> = "STREAM_URL", "", parse::optional(parse::url);
 }

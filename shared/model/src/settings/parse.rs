@@ -40,7 +40,9 @@ pub fn flag(text: &str) -> Parsed<bool> {
 /// `tracing` would take a misspelt level for a module's name, and log nothing else.
 pub fn log_filter(text: &str) -> Parsed<String> {
     let levels = ["off", "error", "warn", "info", "debug", "trace"];
-    let is_clear = |part: &str| part.contains('=') || levels.contains(&&*part.to_ascii_lowercase());
+    let is_clear = |part: &str| {
+        part.rsplit('=').next().is_some_and(|level| levels.contains(&&*level.to_ascii_lowercase()))
+    };
     let problem =
         "must be off, error, warn, info, debug or trace, or a filter such as info,trail=debug";
     text.split(',').all(is_clear).then(|| text.into()).ok_or(problem.into())
