@@ -1,6 +1,6 @@
 """A real SMTP server on loopback. Prints its port, then each accepted message as JSON.
 
-Mail to answer-NNN@ is answered with that code after the final dot.
+Mail to answer-NNN@ is answered with that code after the final dot, and mail to slow@ takes six seconds.
 """
 
 import asyncio
@@ -15,6 +15,8 @@ class Printer:
     async def handle_DATA(self, server: SMTP, session: Session, envelope: Envelope) -> str:
         if asked := re.match(r"answer-(\d+)@", envelope.rcpt_tos[0]):
             return f"{asked[1]} as the address asks"
+        if envelope.rcpt_tos[0].startswith("slow@"):
+            await asyncio.sleep(6)
         message = message_from_bytes(envelope.original_content or b"", policy=policy.default)
         body = message.get_body(("plain",))
         text = body.get_content().replace("\r\n", "\n").strip() if body else ""

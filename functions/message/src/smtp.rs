@@ -19,6 +19,9 @@ const CONNECTIONS: usize = 8;
 /// The server wants a login, or did not take ours. That is no fault of the message.
 const LOGIN_CODES: [u16; 3] = [530, 534, 535];
 
+/// There is no such mailbox, or it takes nothing from us.
+const MAILBOX_CODES: [u16; 3] = [550, 551, 553];
+
 pub struct Smtp {
     transport: AsyncSmtpTransport<Tokio1Executor>,
     sender: Mailbox,
@@ -57,7 +60,7 @@ impl Channel for Smtp {
         };
         let Ok(_connection) = tokio::time::timeout(TIMEOUT / 2, self.connections.acquire()).await
         else {
-            return Verdict::Wait(TIMEOUT / 2).into();
+            return Verdict::NotTried(TIMEOUT / 2).into();
         };
         let error = match tokio::time::timeout(TIMEOUT, self.transport.send(message)).await {
             Ok(Ok(reply)) => {
@@ -72,11 +75,12 @@ impl Channel for Smtp {
             Err(_) => return Verdict::retry("the mail server did not answer within 10 s").into(),
         };
         let (status, reason) = (error.status().map(u16::from), format!("the mail server: {error}"));
-        let is_final =
-            error.is_permanent() && !status.is_some_and(|code| LOGIN_CODES.contains(&code));
-        Attempt {
-            status,
-            ..if is_final { Verdict::Refused(reason) } else { Verdict::retry(reason) }.into()
-        }
+        let verdict =
+            match status.filter(|code| error.is_permanent() && !LOGIN_CODES.contains(code)) {
+                Some(code) if MAILBOX_CODES.contains(&code) => Verdict::Bounced(reason),
+                Some(_) => Verdict::Refused(reason),
+                None => Verdict::retry(reason),
+            };
+        Attempt { status, ..verdict.into() }
     }
 }

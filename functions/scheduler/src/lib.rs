@@ -63,7 +63,10 @@ async fn queue(
             .queue_scheduled(pending.into_iter().filter(|entry| is_wanted(entry.at)).collect())
             .await?;
         locked.retain(|entry| entry.at <= now);
-        store.change_each(locked, |scheduled| recover(scheduled, now)).await?;
+        // Every run finds an expired lock again, so one that cannot be recovered need hold up no other.
+        if let Err(error) = store.change_each(locked, |scheduled| recover(scheduled, now)).await {
+            tracing::error!(%error, "an expired lock could not be recovered");
+        }
         cursor = page.next;
         if cursor.is_none() {
             return Ok(true);

@@ -188,7 +188,7 @@ impl Run<'_> {
 
         let now = self.store.now();
         let asked = match attempt.verdict {
-            Verdict::Wait(wait) => Some(wait.max(WAITS.0)),
+            Verdict::Wait(wait) | Verdict::NotTried(wait) => Some(wait.max(WAITS.0)),
             Verdict::Gone(_) => Some(UNTIL_TRIP_IS_SEEN),
             _ => attempt.pause,
         };
@@ -211,11 +211,15 @@ impl Run<'_> {
         const BUSY: &str = "the receiver asked us to wait";
         let (reason, at_least) = match verdict {
             Verdict::Accepted => return Next::Delivered,
+            Verdict::NotTried(wait) => return Next::Deferred(now + *wait),
             Verdict::Gone(reason) => {
                 return Next::Failed {
                     reason: self.to.excerpt(reason),
                     blame: Blame::ReceiverForGood,
                 };
+            }
+            Verdict::Bounced(reason) => {
+                return Next::Failed { reason: self.to.excerpt(reason), blame: Blame::Receiver };
             }
             Verdict::Refused(reason) if was_shared => {
                 errand.tries().alone = true;

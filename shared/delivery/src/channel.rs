@@ -38,8 +38,12 @@ pub enum Verdict {
     },
     /// The receiver is well, and asks us to slow down.
     Wait(Duration),
+    /// Nothing was sent, because the channel itself has no room for now.
+    NotTried(Duration),
     /// This message will never be accepted. Others may be.
     Refused(String),
+    /// The same, and it is the address that is at fault, which counts towards the breaker.
+    Bounced(String),
     /// No message will ever be accepted.
     Gone(String),
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bellhook_model::peer::Peer;
-use bellhook_model::subscription::Method;
 use bellhook_model::{Subscription, SubscriptionId, Timestamp, UserId};
 use bellhook_store::{Result, Store};
 use quick_cache::sync::Cache;
@@ -56,7 +55,7 @@ impl Targets {
         let subscription = self.store.subscription(user, id).await?;
         let Some(subscription) = subscription.filter(Subscription::exists) else { return Ok(None) };
         let peer = match &subscription.filter.sync_peer_id {
-            Some(peer_id) if subscription.method == Method::Webhook => {
+            Some(peer_id) if subscription.goes_to_peer() => {
                 Some(self.store.peer(user, peer_id).await?)
             }
             _ => None,

@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use crate::ids::ScheduleId;
 use crate::json::Canonical;
 use crate::subscription::{Address, Method};
+use crate::text::shorten;
 use crate::tries::Tries;
 use crate::{Settings, Timestamp, UserId};
 
@@ -15,6 +16,10 @@ pub const MAX_PAYLOAD_BYTES: usize = 64 * 1024;
 
 /// Retrying by hand can go on without end, so only the latest executions are kept.
 const MAX_EXECUTIONS: usize = 100;
+
+/// Older ones keep only the start of their texts, so that all fit in a row beside the payload.
+const WHOLE_EXECUTIONS: usize = 20;
+const SHORTENED_LENGTH: usize = 60;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "UPPERCASE")]
@@ -188,6 +193,11 @@ impl Scheduled {
     ) -> &mut Execution {
         let execution_attempt = self.executions.last().map_or(1, |last| last.execution_attempt + 1);
         self.executions.drain(..self.executions.len().saturating_sub(MAX_EXECUTIONS - 1));
+        for old in self.executions.iter_mut().rev().skip(WHOLE_EXECUTIONS - 1) {
+            for text in old.error_message.iter_mut().chain(&mut old.response_data) {
+                *text = shorten(text, SHORTENED_LENGTH).into();
+            }
+        }
         self.executions.push_mut(Execution {
             execution_attempt,
             execution_time: at,

@@ -206,6 +206,10 @@ impl Subscription {
         self.status == Status::Active
     }
 
+    pub fn goes_to_peer(&self) -> bool {
+        self.method == Method::Webhook && self.filter.sync_peer_id.is_some()
+    }
+
     /// Whether fanout, rather than a catch-up or nobody, owes it the event at `sequence`.
     ///
     /// Fanout may come back to an event after a crash, so this looks at where the subscription

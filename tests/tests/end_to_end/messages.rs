@@ -171,3 +171,24 @@ async fn a_refusal_after_the_final_dot_is_not_a_delivery() {
         [451, 554]
     );
 }
+
+#[tokio::test]
+#[ignore = "needs aiosmtpd; .ci/run installs it"]
+async fn a_mailbox_that_is_not_there_trips_the_breaker() {
+    let (_server, app) = MailServer::with_app().await;
+    let fields = json!({ "delivery_method": "email", "recipient": "answer-550@example.com", "max_failures": 2 });
+    let subscription = app.subscribe(fields).await;
+    app.publish_numbers(0..2).await;
+    app.until(&subscription.path, "/subscription/status", "tripped").await;
+}
+
+#[tokio::test]
+#[ignore = "needs aiosmtpd; .ci/run installs it"]
+async fn waiting_for_one_of_our_own_connections_is_no_attempt() {
+    let (_server, app) = MailServer::with_app().await;
+    let fields = json!({ "delivery_method": "email", "recipient": "slow@example.com" });
+    app.subscribe(fields).await;
+    app.publish_numbers(0..9).await;
+    let counts = app.until("/statistics", "/total/delivered", 9).await;
+    assert_eq!(counts["total"]["retried"], 0);
+}

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::embed::{self, MAX_EMBEDS, MAX_TEXT};
-use super::{check_length, words};
+use super::{check_length, text_of, words};
 use crate::address::Checked;
 use crate::channel::Request;
 use crate::template::Template;
@@ -118,7 +118,7 @@ pub(super) fn scheduled_message(payload: Json<'_>) -> Result<Value, Invalid> {
         message["embeds"] = json!([embed::of_summary(&summary, false)]);
     }
     for (name, max) in [("username", 80), ("avatar_url", 2_048), ("thread_name", 100)] {
-        if let Some(text) = payload.str_at(name).filter(|text| !text.trim().is_empty()) {
+        if let Some(text) = text_of(payload, name)?.filter(|text| !text.trim().is_empty()) {
             check_length(name, &text, max)?;
             message[name] = text.into();
         }

@@ -8,7 +8,7 @@ use lettre::message::{Mailbox, MultiPart};
 use lettre::{Address, Message};
 use serde::Serialize;
 
-use super::{check_length, words};
+use super::{check_length, text_of, words};
 use crate::address::Checked;
 use crate::template::Template;
 use crate::{Content, Destination, Parcel, Summary};
@@ -62,7 +62,7 @@ impl Letter {
         let text = words(payload)?.ok_or_else(|| {
             Invalid::new("", "email needs `text`, and may have `subject` and `html`")
         })?;
-        let subject = payload.str_at("subject").map(String::from);
+        let subject = text_of(payload, "subject")?;
         if let Some(subject) = &subject {
             Invalid::check_label("subject", subject, 4 * MAX_SUBJECT).and(check_length(
                 "subject",
@@ -72,7 +72,7 @@ impl Letter {
         }
         let subject = subject
             .unwrap_or_else(|| shorten(text.trim().lines().next().unwrap_or_default(), 78).into());
-        Ok(Self { subject, text, html: payload.str_at("html").map(String::from) })
+        Ok(Self { subject, text, html: text_of(payload, "html")? })
     }
 }
 

@@ -47,17 +47,33 @@ pub fn check_payload(method: Method, payload: Json<'_>) -> Result<(), Invalid> {
 
 /// A payload may carry fields of the user's own, but not one that they would expect to be sent.
 fn refuse_unsent_fields(method: Method, payload: Json<'_>) -> Result<(), Invalid> {
-    let unsent: &[&str] = match method {
+    let unsent = match method {
         Method::Discord => {
-            &["embed", "components", "attachments", "files", "poll", "flags", "tts", "applied_tags"]
+            "embed components attachments files poll flags tts applied_tags thread_id allowed_mentions"
         }
-        Method::Slack => &["attachments", "thread_ts", "reply_broadcast"],
-        Method::Email => &["cc", "bcc", "attachments", "reply_to", "replyTo"],
-        _ => &[],
+        Method::Slack => {
+            "attachments thread_ts reply_broadcast channel username icon_emoji icon_url"
+        }
+        Method::Email => "from to cc bcc attachments reply_to replyTo",
+        Method::Sms => "",
+        Method::Webhook | Method::Sqs | Method::Eventbridge | Method::Sse => return Ok(()),
     };
-    let is_empty = |value: Json<'_>| matches!(value.text(), "null" | "false" | "0" | "[]" | "{}");
-    match unsent.iter().find(|name| !payload.get(name).is_none_or(is_empty)) {
-        Some(name) => Err(Invalid::new(*name, format!("cannot be sent by {method}; leave it out"))),
+    let changes_nothing = |value: Json<'_>| {
+        matches!(value.text(), "null" | "false" | "0" | "[]" | "{}" | r#"{"parse":[]}"#)
+    };
+    if let Some(name) =
+        unsent.split_whitespace().find(|name| !payload.get(name).is_none_or(changes_nothing))
+    {
+        return Err(Invalid::new(name, format!("cannot be sent by {method}; leave it out")));
+    }
+    let mut all_words = named_words(payload);
+    let first = all_words.next();
+    match first
+        .and_then(|(first, text)| Some((first, all_words.find(|(_, other)| *other != text)?.0)))
+    {
+        Some((first, other)) => {
+            Err(Invalid::new(other, format!("is another name for `{first}`; give only one")))
+        }
         None => Ok(()),
     }
 }
@@ -81,14 +97,22 @@ pub fn preview(
     Canonical::of(&message).map_err(|error| Invalid::new("template", error.to_string()))
 }
 
-/// The words of a scheduled payload, under any of the names that people give them.
-fn words(payload: Json<'_>) -> Result<Option<String>, Invalid> {
-    let found = ["content", "text", "message", "body"]
+/// The words of a scheduled payload, under each of the names that people give them.
+fn named_words(payload: Json<'_>) -> impl Iterator<Item = (&'static str, Json<'_>)> {
+    ["content", "text", "message", "body"]
         .into_iter()
-        .find_map(|name| Some((name, payload.get(name).filter(|value| !value.is_null())?)));
-    let Some((name, value)) = found else { return Ok(None) };
+        .filter_map(move |name| Some((name, payload.get(name).filter(|value| !value.is_null())?)))
+}
+
+fn words(payload: Json<'_>) -> Result<Option<String>, Invalid> {
+    let Some((name, _)) = named_words(payload).next() else { return Ok(None) };
+    Ok(text_of(payload, name)?.filter(|text| !text.trim().is_empty()))
+}
+
+fn text_of(payload: Json<'_>, name: &str) -> Result<Option<String>, Invalid> {
+    let Some(value) = payload.get(name).filter(|value| !value.is_null()) else { return Ok(None) };
     let text = value.as_str().ok_or_else(|| Invalid::new(name, "must be a string"))?;
-    Ok(Some(text.into_owned()).filter(|text| !text.trim().is_empty()))
+    Ok(Some(text.into()))
 }
 
 fn check_length(field: &str, text: &str, max: usize) -> Result<(), Invalid> {

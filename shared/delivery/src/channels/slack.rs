@@ -90,10 +90,15 @@ pub(super) fn scheduled_message(payload: Json<'_>) -> Result<Value, Invalid> {
             .into();
     }
     if message == json!({}) {
-        Err(Invalid::new("", "Slack needs `text` or `blocks`"))
-    } else {
-        Ok(message)
+        return Err(Invalid::new("", "Slack needs `text` or `blocks`"));
     }
+    for name in ["mrkdwn", "unfurl_links", "unfurl_media"] {
+        if let Some(flag) = payload.get(name).filter(|flag| !flag.is_null()) {
+            message[name] =
+                flag.as_bool().ok_or_else(|| Invalid::new(name, "must be true or false"))?.into();
+        }
+    }
+    Ok(message)
 }
 
 fn judge(answer: &Answer, now: Timestamp) -> Verdict {

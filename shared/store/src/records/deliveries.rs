@@ -83,6 +83,20 @@ struct Entry {
     step: Step,
 }
 
+impl Entry {
+    /// Of its text, were JSON to escape every character.
+    fn most_bytes(&self) -> usize {
+        let Step { exchange, reason, .. } = &self.step;
+        let texts = [
+            exchange.as_ref().map(|it| &it.response),
+            reason.as_ref(),
+            Some(&self.event_id),
+            Some(&self.event_type),
+        ];
+        6 * texts.into_iter().flatten().map(String::len).sum::<usize>()
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Unsent {
     pub logged: Logged,
@@ -154,7 +168,7 @@ impl Store {
         let Ledger { subscription_id, spans, mut writes } = ledger;
         let now = self.now();
         for (span, entries) in spans {
-            for entries in pack(entries, SPAN as usize, |_| 0) {
+            for entries in pack(entries, SPAN as usize, Entry::most_bytes) {
                 let has_unsent = entries.iter().any(|entry| entry.step.outcome.is_unsent());
                 let at_least = if has_unsent { FAILURE_RETENTION } else { Default::default() };
                 let sort =
