@@ -134,6 +134,16 @@ impl Output {
         columns: &[Column],
         if_empty: &str,
     ) -> Result<()> {
+        self.page(call, field, columns, if_empty).await.map(drop)
+    }
+
+    pub async fn page(
+        self,
+        call: Call<'_>,
+        field: &str,
+        columns: &[Column],
+        if_empty: &str,
+    ) -> Result<Value> {
         let describe = |page: &Value| {
             match page[field].as_array().filter(|rows| !rows.is_empty()) {
                 Some(rows) => table(rows, columns)?,
@@ -145,7 +155,7 @@ impl Output {
                 .inspect(|cursor| note(format_args!("There may be more: add --cursor {cursor}")));
             Ok(())
         };
-        self.show(call, describe).await.map(drop)
+        self.show(call, describe).await
     }
 
     pub fn event(self, event: &Event) -> Result<()> {

@@ -112,7 +112,8 @@ async def http_event(request: web.Request) -> Json:
     """Payload format 2.0, which the HTTP API and function URLs share."""
     headers = {name.lower(): value for name, value in request.headers.items()}
     cookies = headers.pop("cookie", "")
-    path, method = request.rel_url.raw_path, request.method
+    # Despite its name, `rawPath` comes decoded.
+    path, method = request.path, request.method
     return {
         "version": "2.0",
         "routeKey": "$default",

@@ -69,15 +69,10 @@ pub async fn log() {
         let id = text(
             &server.api.get(&format!("/events?limit=1&cursor={}", size / 2)).await["events"][0]["event_id"],
         );
-        let pages = [
-            "/events".into(),
-            format!("/events/{id}"),
-            "/subscriptions".into(),
-            hook.clone(),
-            "/sources".into(),
-        ];
+        let pages = ["/events".into(), "/subscriptions".into(), hook.clone(), "/sources".into()];
         let mut paths: Vec<_> =
             pages.iter().flat_map(|path| [path.clone(), format!("/dashboard{path}")]).collect();
+        paths.extend([format!("/events/{id}"), format!("/dashboard/events?event_id={id}")]);
         paths.extend(
             ["", "?outcome=failed", "?outcome=skipped", &format!("?event_id={id}")]
                 .map(|query| format!("{hook}/deliveries{query}")),

@@ -119,21 +119,49 @@ test("a subscription is edited, tested, paused and resumed", async () => {
   await page.getByText("resumed by").waitFor();
 });
 
+test("editing a list keeps an id with a comma in it, and an emptied schedule has no retries", async () => {
+  const fields = { entity_ids: ["Smith, John"], delivery_method: "webhook", webhook_url: "https://example.invalid/", headers: { Authorization: "a" } };
+  const { subscription_id } = await api("/subscribe", fields);
+  await page.goto(`${base}/dashboard/subscriptions/${subscription_id}/edit`);
+  await page.getByLabel("Contracts or entity ids").fill("Smith, John, x");
+  await page.getByText("Retries, limits and headers").click();
+  await page.getByText("It sends Authorization").waitFor();
+  await page.getByLabel("Seconds before each retry").fill("");
+  await click("Save changes");
+  await page.getByRole("link", { name: "Edit" }).waitFor();
+  const { subscription } = await api("/get_subscription_status", { subscription_id });
+  assert.deepEqual([subscription.watch_entity_ids, subscription.retry_schedule], [["Smith, John", "x"], []]);
+});
+
+test("a live page asks for a key again once its own is revoked", async () => {
+  const { key, key_id } = await api("/keys", { user_id: "a".repeat(100) });
+  const other = await browser.newPage({ viewport: { width: 375, height: 760 } });
+  await other.goto(`${base}/dashboard`);
+  await other.getByLabel("API key").fill(key);
+  await other.keyboard.press("Enter");
+  await other.getByRole("heading", { name: "Overview" }).waitFor();
+  assert.equal(await other.evaluate(() => document.documentElement.scrollWidth), 375);
+  await fetch(`${base}/keys/${key_id}`, { method: "DELETE", headers: { "x-api-key": KEY } });
+  await other.getByLabel("API key").waitFor();
+  await other.close();
+});
+
 test("every page fits a phone, in light and dark", async () => {
   const executeAt = new Date(Date.now() + 3_600_000);
   const { id } = await api("/api/schedule", { executeAt, notificationType: "webhook", targetRecipient: "https://example.invalid/", payload: { message: "Renewal is due" } });
   await api("/keys", { user_id: "global", name: "Checkout service" });
-  const paths = ["/", `/dashboard/scheduled/${id}`, "/dashboard/subscriptions/new", "/dashboard/events/absent"];
+  const paths = ["/", `/dashboard/scheduled/${id}`, "/dashboard/subscriptions/new", "/dashboard/events?event_id=absent", "/dashboard/sources/cut-off", "/dashboard/absent"];
   for (const section of ["events", "subscriptions", "sources", "scheduled", "archive", "dead-letters", "settings"]) {
     await page.goto(`${base}/dashboard/${section}`);
-    const details = await page.locator("tbody a").evaluateAll((links) => links.map((link) => link.pathname));
+    const details = await page.locator("tbody a").evaluateAll((links) => links.map((link) => link.pathname + link.search));
     paths.push(`/dashboard/${section}`, ...details.slice(0, 1));
   }
   for (const [colorScheme, width] of [["light", 1200], ["dark", 375]]) {
     await page.emulateMedia({ colorScheme });
     await page.setViewportSize({ width, height: 760 });
     for (const [number, path] of [...new Set(paths)].entries()) {
-      await page.goto(base + path);
+      const response = await page.goto(base + path);
+      assert.match(response.headers()["content-type"], /html/, path);
       assert.ok((await page.evaluate(() => document.documentElement.scrollWidth)) <= width, `${path} is too wide`);
       if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, `${colorScheme}-${String(number).padStart(2, "0")}.png`) });
     }

@@ -1,12 +1,12 @@
 //! `bellhook backup`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use bellhook_embedded::maintenance;
 use clap::Args;
 
-use super::Context;
+use super::{Context, DEFAULT_DATA};
 use crate::folder::{ADMIN_KEY, ENCRYPTION_KEY, Folder};
 use crate::output::{note, print};
 
@@ -25,7 +25,9 @@ impl Backup {
     pub(super) fn run(self, context: &Context) -> Result<()> {
         let (from, to) = (context.folder(), Folder(self.to));
         ensure!(
-            context.url.is_none(),
+            context.url.is_none()
+                || context.data != Path::new(DEFAULT_DATA)
+                || context.names_local_url()?,
             "a backup is made on the instance's own machine, with --data; on AWS, use the table's point-in-time recovery"
         );
         ensure!(

@@ -171,5 +171,7 @@ pub(super) async fn explain(context: &Context, event_id: &str) -> Result<()> {
         }
         Ok(())
     };
-    context.output().show(context.client()?.get(&["events", event_id]), describe).await.map(drop)
+    let client = context.client()?;
+    let call = client.get(&["explain"]).query("event_id", Some(event_id));
+    context.output().show(call, describe).await.map(drop)
 }

@@ -127,7 +127,9 @@ impl Doctor {
                 format_args!("{mend}; then `bellhook subscriptions resume {id}`"),
             );
         }
-        if self.send {
+        let is_webhook = subscription["delivery_method"] == "webhook";
+        let peer_id = subscription["sync_peer_id"].as_str().filter(|_| is_webhook);
+        if self.send && peer_id.is_none() {
             return match client.post(&["subscriptions", &id, "test"], "").value().await {
                 Ok(result) if result["delivered"] == true => fine(&subject, "took a sample"),
                 Ok(result) => wrong(&subject, plain(&result["error"]), mend),
@@ -140,6 +142,9 @@ impl Doctor {
                 format_args!("{} deliveries in a row have failed", subscription["failed_in_a_row"]),
                 format_args!("see why with `bellhook deliveries {id}`"),
             );
+        }
+        if let Some(peer_id) = peer_id {
+            return check_peer(client, peer_id).await;
         }
         // What this machine can reach says nothing of an instance elsewhere.
         let url = subscription["webhook_url"]
@@ -194,6 +199,17 @@ fn local(context: &Context) -> Vec<Finding> {
         _ = std::fs::remove_file(folder.path().join("doctor"));
     }
     findings
+}
+
+async fn check_peer(client: &Client, id: &str) -> Finding {
+    let subject = format!("peer {id}");
+    match client.all("peers").await {
+        Ok(peers) if peers.iter().any(|peer| peer["peer_id"] == id) => {
+            fine(&subject, "is registered, with no failures")
+        }
+        Ok(_) => wrong(&subject, "is not registered", format_args!("add it with PUT /peers/{id}")),
+        Err(error) => wrong(&subject, error, "check --url and --key"),
+    }
 }
 
 fn check_source(source: &Value) -> Option<Finding> {

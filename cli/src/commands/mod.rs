@@ -26,6 +26,8 @@ use crate::exit::{self, Failure, Kind};
 use crate::folder::{ADMIN_KEY, Folder};
 use crate::output::{Output, print};
 
+const DEFAULT_DATA: &str = "bellhook-data";
+
 const EXAMPLES: &str = "Examples:
   bellhook demo
   bellhook watch CDLZFC3SYJYDZT7K67VZ75HPJVIEUVNIXF47ZG2FB2RMQQVU2HHGCYSC --event transfer
@@ -52,7 +54,7 @@ struct Context {
         global = true,
         env = "BELLHOOK_DATA",
         value_name = "DIR",
-        default_value = "bellhook-data"
+        default_value = DEFAULT_DATA
     )]
     data: PathBuf,
     /// The base URL of any other instance
@@ -158,6 +160,12 @@ impl Context {
         Output { is_json: self.json }
     }
 
+    /// Whether `--url` is that of the instance on the data folder.
+    fn names_local_url(&self) -> Result<bool> {
+        let tidy = |url: &String| url.trim_end_matches('/').replace("//localhost", "//127.0.0.1");
+        Ok(self.url.is_some() && self.url.as_ref().map(tidy) == self.folder().running_url()?)
+    }
+
     /// `None` if no instance is named, and none is running on the data folder.
     fn running(&self) -> Result<Option<Client>> {
         let local_url = self.folder().running_url()?;
@@ -165,8 +173,7 @@ impl Context {
         let given = self.key.clone().map(Secret::new);
         let given = given.map_or_else(crate::instance::admin_key_setting, |key| Ok(Some(key)))?;
         // The folder's key goes only to the folder's own instance.
-        let is_local = local_url.as_deref()
-            == Some(url.trim_end_matches('/').replace("//localhost", "//127.0.0.1").as_str());
+        let is_local = self.url.is_none() || self.names_local_url()?;
         let key = if given.is_none() && is_local { self.folder().key(ADMIN_KEY)? } else { given };
         let key = key
             .ok_or_else(|| Failure::new(Kind::Refused, "give a key with --key or BELLHOOK_KEY"))?;

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::subscriptions::Recipient;
 use super::{Context, Paging, with_json};
-use crate::output::Column;
+use crate::output::{Column, note};
 
 const COLUMNS: &[Column] = &[
     ("ID", "/id"),
@@ -28,13 +28,10 @@ const EXECUTIONS: &[Column] = &[
 ];
 
 #[derive(Args)]
-#[command(
-    args_conflicts_with_subcommands = true,
-    after_help = "Examples:
+#[command(after_help = "Examples:
   bellhook schedule 'Stand-up in five minutes' --in 10m --discord URL
   bellhook schedule --payload '{\"invoice\": 17}' --at 2030-01-02T09:00+01:00 --webhook URL
-  bellhook schedule list --status pending"
-)]
+  bellhook schedule list --status pending")]
 pub struct Schedule {
     #[command(subcommand)]
     other: Option<Other>,
@@ -142,6 +139,13 @@ impl Schedule {
         let Some(other) = &self.other else {
             return output.record(client.post(&["api", "schedule"], self.body()?)).await;
         };
+        let is_to_send = self.recipient.chosen().is_some() || self.when.time().is_ok();
+        let has_content = self.message.is_some() || self.payload.is_some();
+        if is_to_send || has_content || self.priority.is_some() || self.max_retries.is_some() {
+            let problem = "a command such as `list` takes its options after it; \
+                           to send that word as the message, put `--` before it";
+            return Err(Invalid::new("", problem).into());
+        }
         let act =
             |id: &str, action: &str, body| client.post(&["api", "schedule", id, action], body);
         match other {
@@ -213,7 +217,14 @@ impl Archive {
                     .query("status", status)
                     .query("limit", Some(limit))
                     .query("offset", offset);
-                output.list(call, "records", COLUMNS, "Nothing like that is in the archive.").await
+                let page = output
+                    .page(call, "records", COLUMNS, "Nothing like that is in the archive.")
+                    .await?;
+                let next = offset.unwrap_or(0) + limit;
+                if page["total"].as_u64() > Some(next as u64) && !output.is_json {
+                    note(format_args!("There are more: add --offset {next}"));
+                }
+                Ok(())
             }
             Self::Show { id } => output.record(client.get(&["api", "archive", &id])).await,
             Self::Run => output.record(client.post(&["api", "archive", "run"], "")).await,

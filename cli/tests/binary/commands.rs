@@ -235,9 +235,9 @@ async fn json_that_few_parsers_take_is_shown_as_it_is() {
         ["subscriptions", "create", "--type", "a", "--stream", "--where", conditions, "--json"];
     let id = text(&here.run(&create).await.json()["subscription_id"]);
     let data = r#"{"cut":"\ud83d","n":1e999}"#;
-    here.run_with_input(&["publish", "a", "-", "--id", "x"], data).await.ok();
+    here.run_with_input(&["publish", "a", "-", "--id", "stream"], data).await.ok();
     let explained =
-        async || Some(here.run(&["explain", "x"]).await.out).filter(|out| !out.is_empty());
+        async || Some(here.run(&["explain", "stream"]).await.out).filter(|out| !out.is_empty());
     assert!(eventually("the event", explained).await.contains("streamed"));
     here.run(&["doctor"]).await.ok();
     let shown = here.run(&["subscriptions", "show", &id]).await.ok();
@@ -268,7 +268,8 @@ async fn commands_read_variables_as_the_server_does() {
         .with("BELLHOOK_DATA", " ");
     let serving = here.spawn(&["serve"]);
     serving.wait_for("listening on").await;
-    here.run(&["subscriptions", "list"]).await.ok();
+    here.run(&["schedule", "--user", "bob", "list"]).await.ok();
+    here.run(&["schedule", "--in", "1h", "stats"]).await.fails(2, "options after it");
     workplace()
         .with("BELLHOOK_LOG", "warning")
         .run(&["serve"])

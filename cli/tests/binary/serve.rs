@@ -114,7 +114,17 @@ async fn a_backup_of_a_running_instance_can_be_served() {
     api.publish_numbers(0..3).await;
     api.until("/statistics", "/total/failed", 3).await;
     let there = workplace();
+    fs::create_dir(there.data()).unwrap();
+    let here = here.with("BELLHOOK_URL", &api.base);
     here.run(&["backup", there.data().to_str().unwrap()]).await.ok();
+    #[cfg(unix)]
+    for folder in [here.data(), there.data()] {
+        use std::os::unix::fs::PermissionsExt;
+        assert_eq!(
+            fs::metadata(folder.join("bellhook.db")).unwrap().permissions().mode() & 0o77,
+            0
+        );
+    }
     here.run(&["backup", there.data().to_str().unwrap()]).await.fails(1, "not empty");
 
     receiver.answer(200);

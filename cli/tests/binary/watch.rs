@@ -104,7 +104,10 @@ async fn no_run_loses_the_place_or_the_destinations_of_an_earlier_one() {
     here.run(&["watch", XLM, "--rpc-url", "htp://127.0.0.1:1"]).await.fails(2, "rpc_url");
     assert!(run(&[], "on mainnet, from").await.contains("--webhook is paused"));
     mainnet.emit(XLM, &xdr::transfer(1, 2), xdr::amount(7));
-    assert!(run(&["--rpc-url", &testnet.url], "on testnet, from").await.contains("on mainnet too"));
+    let too_late = ["watch", XLM, "--rpc-url", &testnet.url, "--start-ledger", "999"];
+    here.run(&too_late).await.fails(2, "--start-ledger");
+    let elsewhere = run(&["--rpc-url", &testnet.url], "on testnet, from").await;
+    assert!(elsewhere.contains("Watching") && elsewhere.contains("on mainnet too"), "{elsewhere}");
 
     let last = here.spawn(&[&["watch", XLM], &usual[..]].concat());
     last.wait_for("Resuming").await;

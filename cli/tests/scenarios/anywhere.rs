@@ -135,7 +135,11 @@ async fn an_odd_id_and_odd_text_come_through_and_every_page_opens() {
     )
     .await;
     assert_eq!(receiver.wait_for(1).await[0].body["data"], "\u{ffff}\u{0}");
-    user.until("/events/a%2Fb%20c%25", "/deliveries/0/outcome", "delivered").await;
+    user.until("/explain?event_id=a%2Fb%20c%25", "/deliveries/0/outcome", "delivered").await;
+    user.post("/events", json!({ "event_type": "other", "event_id": "No. #1?" })).await;
+    let as_admin =
+        format!("/events/No.%20%231%3F?user_id={}", text(&receiver.all()[0].body["user_id"]));
+    admin.until(&as_admin, "/event/event_id", "No. #1?").await;
     for (page, api) in [
         "",
         "dashboard/events",

@@ -6,9 +6,20 @@
 //   data-under         nest the object under this name
 //   data-show          fields of the answer to show in a dialog, under data-title
 //   data-then          "stay", or a path whose {field} comes from the answer; by default, reload
-// A control's data-as is list, numbers, json, time or key.
+// A control's data-as is list, numbers, json, time or key. A list's data-items are those it began with.
 
 /** @typedef {HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement} Control */
+
+/**
+ * Commas part the items, but for a comma within one that was there already.
+ * @param {Control} control
+ */
+function itemsOf(control) {
+  const known = /** @type {string[]} */ (JSON.parse(control.dataset.items ?? "[]"));
+  const whole = known.filter((item) => item.includes(",") && control.value.includes(item));
+  const rest = whole.reduce((text, item) => text.replace(item, ""), control.value);
+  return [...whole, ...rest.split(/[,\n]/).map((item) => item.trim()).filter(Boolean)];
+}
 
 /**
  * JSON that a user typed is passed on as text, so that large numbers keep their digits.
@@ -16,15 +27,15 @@
  * @returns {string}
  */
 function toJson(control) {
-  const items = () => control.value.split(/[,\n]/).map((item) => item.trim()).filter(Boolean);
   if (control instanceof HTMLInputElement && control.type === "checkbox") return String(control.checked);
-  if (control.value.trim() === "") return "null";
+  if (control.value.trim() === "") return control.dataset.as === "numbers" ? "[]" : "null";
   switch (control.dataset.as) {
     case "list":
-      return JSON.stringify(items());
+      return JSON.stringify(itemsOf(control));
     case "numbers":
-      return JSON.stringify(items().map((item) => (/^\d+$/.test(item) ? Number(item) : item)));
+      return JSON.stringify(itemsOf(control).map((item) => (/^\d+$/.test(item) ? Number(item) : item)));
     case "time":
+      if (Number.isNaN(Date.parse(control.value))) throw new Error(`${control.name}: is not a valid time`);
       return JSON.stringify(new Date(control.value));
     case "json":
       try {
@@ -73,6 +84,8 @@ function toBody(controls, keepsEmpty) {
 async function call(method, path, body, key) {
   const headers = { "x-bellhook-dashboard": "1", ...(key ? { authorization: `Bearer ${key.trim()}` } : {}) };
   const response = await fetch(path, { method, headers, body });
+  // The session has ended, so the same address now asks for a key.
+  if (response.status === 401 && !key) location.reload();
   const answer = await response.json();
   if (!response.ok) throw new Error(answer.message ?? `HTTP ${response.status}`);
   return answer;
@@ -195,11 +208,15 @@ async function keepFresh(live) {
     await new Promise((resolve) => setTimeout(resolve, Number(live.dataset.live) * 1_000));
     if (document.hidden) continue;
     const html = await fetch(location.href).then((response) => response.text()).catch(() => "");
-    const fresh = new DOMParser().parseFromString(html, "text/html").getElementById("live");
+    const page = new DOMParser().parseFromString(html, "text/html");
+    if (page.querySelector("[data-as=key]")) return location.reload();
+    const fresh = page.getElementById("live");
     if (fresh && fresh.innerHTML !== shown && !isInUse()) {
       shown = fresh.innerHTML;
       showLocalTimes(fresh);
+      const scrolled = [...live.querySelectorAll(".scroll")].map((table) => table.scrollLeft);
       live.replaceChildren(...fresh.childNodes);
+      live.querySelectorAll(".scroll").forEach((table, number) => (table.scrollLeft = scrolled[number] ?? 0));
     }
   }
 }

@@ -54,6 +54,7 @@ pub async fn list_users(
 pub struct Failing {
     pub subscriptions: Vec<SubscriptionView>,
     pub sources: Vec<SourceView>,
+    pub users_with_dead_letters: Vec<UserId>,
     /// The pages are of users.
     pub next_cursor: Option<String>,
 }
@@ -69,12 +70,13 @@ impl Failing {
         Ok(Self {
             subscriptions,
             sources: SourceView::of_each(store, sources).await?,
+            users_with_dead_letters: store.with_dead_letters(vec![user.clone()]).await?,
             next_cursor: None,
         })
     }
 }
 
-/// List failing subscriptions and sources, across users
+/// List failing subscriptions and sources, and who has dead letters, across users
 #[utoipa::path(get, path = "/admin/failing", params(Paging), responses((status = 200, body = Failing)))]
 pub async fn list_failing(
     State(store): State<Store>,
@@ -86,6 +88,7 @@ pub async fn list_failing(
     for of_user in try_join_all(users.items.iter().map(|user| Failing::of(&store, user))).await? {
         all.subscriptions.extend(of_user.subscriptions);
         all.sources.extend(of_user.sources);
+        all.users_with_dead_letters.extend(of_user.users_with_dead_letters);
     }
     Ok(Json(all))
 }

@@ -53,8 +53,9 @@ type Routes = OpenApiRouter<App>;
 pub fn router(outbound: Outbound, store: Store, host: Host) -> Router {
     let app = App { store: store.clone(), outbound, host: Arc::new(host) };
     let under_api = listener::with_headers(listener::routes().merge(schedule::routes()));
+    let versioned = Router::from(under_api.clone()).fallback(no_route);
     let versioned: Router =
-        Router::from(under_api.clone()).fallback(no_route).with_state(app.clone());
+        versioned.method_not_allowed_fallback(no_method).with_state(app.clone());
     let all = [
         events::routes,
         subscriptions::routes,
@@ -74,15 +75,14 @@ pub fn router(outbound: Outbound, store: Store, host: Host) -> Router {
         .merge(dashboard::pages())
         .route("/api/v1/{*rest}", any(listener::without_version).layer(Extension(versioned)))
         .fallback(no_route)
-        .method_not_allowed_fallback(async || {
-            ApiError::new(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "METHOD_NOT_ALLOWED",
-                "this route takes another method; see /openapi.json",
-            )
-        })
+        .method_not_allowed_fallback(no_method)
         .with_state(app);
-    bellhook_web::allow_origins(router, store.settings())
+    bellhook_web::allow_origins(router, &store.settings().cors_origins)
+}
+
+async fn no_method() -> ApiError {
+    let message = "this route takes another method; see /openapi.json";
+    ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "METHOD_NOT_ALLOWED", message)
 }
 
 async fn no_route() -> ApiError {

@@ -126,6 +126,12 @@ async fn edit_list(
 ) -> ApiResult<Json<ListEdited>> {
     check_name(&name)?;
     let (add, remove) = (tidy("add", &edit.add)?, tidy("remove", &edit.remove)?);
+    let is_in_lower_case = |member: &&String| {
+        member.contains(char::is_lowercase) && bellhook_stellar::is_address(&member.to_uppercase())
+    };
+    if let Some(address) = add.iter().find(is_in_lower_case) {
+        return Err(Invalid::new("add", format!("{address} matches only in capitals")).into());
+    }
     if !add.is_disjoint(&remove) {
         return Err(Invalid::new("remove", "holds a member that is also in `add`").into());
     }

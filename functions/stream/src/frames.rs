@@ -5,6 +5,8 @@ use bellhook_model::text::shorten;
 use bellhook_model::{Logged, Timestamp};
 use serde_json::json;
 
+pub const COMMENT: &str = ":\n\n";
+
 pub fn events(all: &[Logged]) -> String {
     let mut frames =
         String::with_capacity(all.iter().map(|logged| logged.event.text().len() + 80).sum());

@@ -52,7 +52,13 @@ pub fn router(store: Store, host: Host) -> Router {
         .route("/events/stream", get(open))
         .fallback(async || ApiError::not_found("route"))
         .with_state(streams);
-    if is_alone { bellhook_web::allow_origins(router, store.settings()) } else { router }
+    let mut origins = store.settings().cors_origins.clone();
+    if !is_alone || origins.is_empty() {
+        return router;
+    }
+    // What a browser calls any origin after the API's redirect. The token is what guards a stream.
+    origins.push("null".into());
+    bellhook_web::allow_origins(router, &origins)
 }
 
 async fn open(State(streams): State<Arc<Streams>>, mut parts: Parts) -> ApiResult<Response> {
@@ -78,6 +84,10 @@ async fn start(
     let request = StreamRequest::read(store, parts).await?;
     let feed = feeds.of(store, &request.pass.user).await?;
     let (sender, mut receiver) = mpsc::channel(2);
+    if matches!(host, Host::Lambda) {
+        // A function URL may hold the headers back until there is some of the body.
+        _ = sender.try_send(frames::COMMENT.into());
+    }
     let mut session = Session::new(store.clone(), feed, request, sender).await?;
     let (slot, budget) = match host {
         Host::Resident(shutdown) => (None, Budget::new(RESIDENT_LIFETIME, shutdown.clone())),

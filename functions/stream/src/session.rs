@@ -114,13 +114,14 @@ impl Session {
     }
 
     async fn send_events(&mut self, last: u64) -> Result<(), End> {
-        let events = self.feed.read(self.cursor, last).await?;
+        let mut events = self.feed.read(self.cursor, last).await?;
         let has_expired = events.first().is_none_or(|first| first.sequence != self.cursor + 1);
         if let Some(requested) = self.client_cursor.filter(|_| has_expired) {
             (self.gap, self.cursor) = (Some(requested.to_string()), last);
             return Ok(());
         }
         let through = events.last().map_or(last, |last| last.sequence);
+        events.retain(|logged| !self.subscription.has_left_out_event(logged.sequence));
         let wanted = if self.is_turned_off {
             Vec::new()
         } else {

@@ -4,14 +4,17 @@ use std::time::{Duration, SystemTime};
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent, SqsMessage};
 use axum::Router;
-use axum::middleware::map_response;
+use axum::extract::Request;
+use axum::middleware::{map_request, map_response};
 use axum::response::Response;
 use bellhook_model::json::Canonical;
 use bellhook_store::Store;
 use bellhook_store::ports::{Budget, Consumer, Incoming};
+use lambda_http::RequestExt;
 use lambda_runtime::{LambdaEvent, service_fn};
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
+use url::Url;
 
 use crate::start::connect;
 use crate::{Secrets, decode_body, metrics};
@@ -83,10 +86,22 @@ pub fn on_invocation(run: impl AsyncFn(&Store, &str) -> anyhow::Result<Canonical
     })
 }
 
+/// API Gateway decodes the path, so a `#` or `?` in it would be taken for the path's end.
+async fn as_sent(mut request: Request) -> Request {
+    if request.raw_http_path().contains(['#', '?']) {
+        let mut url = Url::parse("https://gateway").expect("it is a URL");
+        url.set_path(request.raw_http_path());
+        url.query_pairs_mut().extend_pairs(request.query_string_parameters().iter());
+        *request.uri_mut() = url.as_str().parse().unwrap_or_default();
+    }
+    request
+}
+
 /// A function behind an API Gateway HTTP API.
 pub fn serve(build: impl FnOnce(Store) -> Router) -> Exit {
     start(Secrets::EncryptionAndAdminKeys, |store| {
-        let router = build(store.clone());
+        let router =
+            Router::new().fallback_service(build(store.clone())).layer(map_request(as_sent));
         lambda_http::run(router.layer(map_response(move |response: Response| {
             metrics::flush(&store);
             std::future::ready(response)

@@ -1,6 +1,7 @@
 //! Opening the file, and the connections to it.
 
 use std::fs::{File, TryLockError};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use bellhook_store::{Error, Result};
@@ -82,6 +83,7 @@ impl Database {
 
         let path = folder.join(FILE_NAME);
         let failed = |error| OpenError::sqlite(folder, error);
+        create_private(&path).map_err(other)?;
         let connection = Connection::open(&path).map_err(failed)?;
         let is_new = match identify(&connection).map_err(failed)? {
             (0, 0, 0) => true,
@@ -118,6 +120,18 @@ impl Database {
         self.idle_readers.lock().clear();
         self.writer.stop();
         self.lock.lock().take();
+    }
+}
+
+/// An empty file that only its owner can read, unless there is one. SQLite's would be open to all,
+/// in a folder that we did not make.
+pub fn create_private(path: &Path) -> std::io::Result<()> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    match options.write(true).create_new(true).open(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+        created => created.map(drop),
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use rusqlite::{Connection, OpenFlags};
 
 use crate::OpenError;
-use crate::database::{FILE_NAME, LOCK_NAME};
+use crate::database::{FILE_NAME, LOCK_NAME, create_private};
 
 pub fn has_data(folder: &Path) -> bool {
     folder.join(FILE_NAME).exists()
@@ -24,6 +24,7 @@ fn read_only(folder: &Path) -> rusqlite::Result<Connection> {
 /// Copies the data as it stood at one moment, queues included.
 pub fn copy(folder: &Path, to_folder: &Path) -> Result<(), OpenError> {
     let target = to_folder.join(FILE_NAME);
+    create_private(&target).map_err(|error| OpenError::Other(target.clone(), error.into()))?;
     let copied = read_only(folder)
         .and_then(|source| source.execute("VACUUM INTO ?1", [target.to_string_lossy()]));
     copied.map_err(|error| OpenError::sqlite(folder, error))?;

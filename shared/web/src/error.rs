@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 
 pub type ApiResult<T> = Result<T, ApiError>;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {
     pub status: StatusCode,
@@ -132,10 +132,11 @@ impl IntoResponse for ApiError {
             path: field.split_terminator('.').map(String::from).collect(),
             message: problem,
         };
-        let details = self.invalid.map(|invalid| ErrorDetails { issues: vec![issue(invalid)] });
+        let details =
+            self.invalid.clone().map(|invalid| ErrorDetails { issues: vec![issue(invalid)] });
         let body = ErrorBody {
             error_code: self.code,
-            message: self.message,
+            message: self.message.clone(),
             details,
             timestamp: SystemTime::now().into(),
         };
@@ -149,6 +150,8 @@ impl IntoResponse for ApiError {
             }
             _ => None,
         });
+        // For the dashboard, which shows it as a page.
+        response.extensions_mut().insert(self);
         response
     }
 }

@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::http::HeaderValue;
-use bellhook_model::Settings;
 use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer, ExposeHeaders};
 
 pub use caller::{Admin, Caller, Manager, Publisher, Reader, Viewer};
@@ -18,11 +17,11 @@ pub use error::{ApiError, ApiResult, ErrorBody};
 pub use extract::{Json, MAX_BODY_BYTES, Path, Query, RawJson};
 pub use session::{SESSION_COOKIE, Session};
 
-/// Lets pages of the origins that the operator lists call `router`. They have to send a key:
+/// Lets pages of these origins call `router`. They have to send a key:
 /// the dashboard's cookie is not offered to them.
-pub fn allow_origins(router: Router, settings: &Settings) -> Router {
+pub fn allow_origins(router: Router, origins: &[String]) -> Router {
     let origins: Vec<HeaderValue> =
-        settings.cors_origins.iter().filter_map(|origin| origin.parse().ok()).collect();
+        origins.iter().filter_map(|origin| origin.parse().ok()).collect();
     if origins.is_empty() {
         return router;
     }

@@ -138,5 +138,8 @@ async fn an_address_that_no_event_could_have_is_an_error() {
         let body = merged(json!({ "delivery_method": "sse" }), filter);
         app.send("POST", "/subscribe", body).await.is_error(400, words);
     }
+    app.send("POST", "/lists/a", json!({ "add": [account.to_lowercase()] }))
+        .await
+        .is_error(400, "capitals");
     app.subscribe(json!({ "delivery_method": "sse", "entity_ids": [mistyped(xdr::XLM)] })).await;
 }

@@ -100,3 +100,12 @@ async fn a_peer_that_could_never_be_reached_is_refused() {
         .await
         .is_error(400, "auth_method");
 }
+
+#[tokio::test]
+async fn what_a_pointer_cannot_carry_is_refused() {
+    let app = App::with(IDENTITY).await;
+    let shaped = merged(syncing(), json!({ "payload_format": "data" }));
+    app.send("POST", "/subscribe", shaped).await.is_error(400, "sync_peer_id: decides the body");
+    let path = app.subscribe(syncing()).await.path;
+    app.send("POST", &format!("{path}/test"), "").await.is_error(400, "no sample");
+}

@@ -119,6 +119,15 @@ async fn what_could_never_be_sent_is_refused_and_not_stored() {
         (on_discord(json!({ "other": 1 })), "Discord needs"),
         (on_discord(json!({ "content": "x".repeat(2_001) })), "payload.content"),
         (on_discord(json!({ "content": "a", "embed": { "title": "b" } })), "payload.embed: cannot"),
+        (
+            on_discord(json!({ "content": "a", "allowed_mentions": { "roles": ["1"] } })),
+            "payload.allowed_mentions",
+        ),
+        (on_discord(json!({ "content": "a", "text": "b" })), "another name for `content`"),
+        (
+            on_discord(json!({ "content": "a", "username": 1 })),
+            "payload.username: must be a string",
+        ),
         (on_discord(json!({ "embeds": [{}] })), "payload.embeds.0"),
         (
             on_discord(json!({ "embeds": [{ "fields": [{ "name": "a" }] }] })),
@@ -139,6 +148,8 @@ async fn what_could_never_be_sent_is_refused_and_not_stored() {
     .await
     .is_error(413, "64 KB");
     assert_eq!(app.get("/api/schedule").await["notifications"], json!([]));
+    app.send("GET", "/api/schedule?cursor=junk", "").await.is_error(400, "cursor");
+    app.send("GET", "/api/v1/archive/run", "").await.is_error(405, "another method");
 }
 
 #[tokio::test]
@@ -415,4 +426,22 @@ async fn with_schedulers_racing_ten_thousand_due_in_a_minute_go_out_once_each() 
         ),
         (10_000, 10_000)
     );
+}
+
+#[tokio::test]
+async fn the_largest_notification_has_room_for_all_of_its_longest_answers() {
+    let (app, receiver) =
+        (App::with(&[("RETRY_MAX_DELAY_MS", "1")]).await, Receiver::start().await);
+    receiver.answer_with(|_, _| (StatusCode::BAD_GATEWAY, "\u{1}".repeat(600)));
+    let metadata: Value = (0..20).map(|n| (n.to_string(), "\u{1}".repeat(256))).collect();
+    let largest =
+        json!({ "payload": { "a": "x".repeat(65_000) }, "metadata": metadata, "maxRetries": 50 });
+    let path = schedule(&app, to(&receiver, app.now() + SECOND, largest)).await;
+    for _ in 0..2 {
+        let failed = async || (app.get(&path).await["status"] == "FAILED").then_some(());
+        app.fast_forward(SECOND, "the last retry", failed).await;
+        app.post(&format!("{path}/retry"), "").await;
+    }
+    let executions = app.get(&format!("{path}/executions")).await["executions"].take();
+    assert_eq!(executions.as_array().unwrap().len(), 100);
 }

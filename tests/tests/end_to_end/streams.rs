@@ -188,3 +188,15 @@ async fn a_standard_client_sees_every_event_once_and_in_order_across_restarts() 
         Vec::from_iter(1..=960)
     );
 }
+
+#[tokio::test]
+async fn a_resumption_without_a_catch_up_leaves_the_pause_out() {
+    let app = App::start().await;
+    let subscription = app.sse().await;
+    app.publish_numbers(0..1).await;
+    app.patch(&subscription.path, json!({ "active": false })).await;
+    app.publish_numbers(1..2).await;
+    app.patch(&subscription.path, json!({ "active": true, "catch_up": false })).await;
+    app.publish_numbers(2..3).await;
+    assert_eq!(app.stream(&subscription, Some("0")).await.ids(2).await, [1, 3]);
+}

@@ -81,6 +81,8 @@ async fn a_user_can_neither_see_nor_touch_anothers_things_by_any_route() {
         })
         .await;
     app.faults.mend();
+    assert_eq!(app.get("/admin/failing").await["users_with_dead_letters"], json!(["ann"]));
+    assert!(app.send("GET", "/dashboard/dead-letters", "").await.text.contains("Act as ann"));
     app.post("/api/archive/run", "").await;
     let ids = [
         ("/subscriptions", hook.id.clone()),
@@ -122,10 +124,10 @@ async fn a_user_can_neither_see_nor_touch_anothers_things_by_any_route() {
             "/sources/{id}/backfill" => json!({ "start_ledger": 1 }),
             _ => json!({}),
         };
-        let query = if path == "/events/stream" {
-            format!("subscription_id={}", hook.id)
-        } else {
-            String::new()
+        let query = match path.as_str() {
+            "/events/stream" => format!("subscription_id={}", hook.id),
+            "/explain" => "event_id=of-ann".into(),
+            _ => String::new(),
         };
         let reply = eve.send(&method, &format!("{path}?{query}"), &body).await;
         // Lists and peers are named by their users, so these two make one of Eve's own.
@@ -135,7 +137,7 @@ async fn a_user_can_neither_see_nor_touch_anothers_things_by_any_route() {
         );
         if is_her_own {
             eve.send("DELETE", &path, "").await;
-        } else if template.contains('{') || path == "/events/stream" || path == "/unsubscribe" {
+        } else if template.contains('{') || !query.is_empty() || path == "/unsubscribe" {
             assert_eq!(
                 reply.status,
                 if template.contains("{user}") { 403 } else { 404 },

@@ -21,7 +21,7 @@ const BATCH_BYTES: usize = 2 * 1024 * 1024;
 
 #[derive(Args)]
 #[command(
-    after_help = "A file holds JSON Lines, an array, or one event. All of it is checked before any is sent. Its
+    after_help = "A file holds JSON Lines, an array, or one event. The form of each is checked before any is sent. Its
 events get ids that follow from its contents, so running it again sends nothing twice.
 
 Examples:
@@ -44,7 +44,7 @@ pub struct Publish {
     entity_type: Option<String>,
     #[arg(long, requires = "event_type")]
     entity_id: Option<String>,
-    #[arg(long, short)]
+    #[arg(long, short, conflicts_with_all = ["id", "entity_type", "entity_id"])]
     file: Option<PathBuf>,
     /// Deliver a file's events again, but for those that have an event_id of their own
     #[arg(long, requires = "file")]
@@ -94,8 +94,9 @@ impl Publish {
             return Err(Invalid::new("TYPE", problem).into());
         }
         let text = read(path.as_deref())?;
-        let salt =
-            if path.is_none() || self.again { Token::random().to_string() } else { String::new() };
+        // A pipe is not run again as a file is, even if it has a name.
+        let is_new = self.again || !path.as_deref().is_some_and(Path::is_file);
+        let salt = if is_new { Token::random().to_string() } else { String::new() };
         let events = file::events(&text, &salt).context(name(path.as_deref()))?;
         drop(text);
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Place, Watch};
+use super::{Place, Watch, source};
 use crate::client::Client;
 use crate::commands::tail;
 use crate::output::{note, plain};
@@ -17,42 +17,44 @@ impl Watch {
         // New subscriptions come before the source, to see its first event. Changes come after it,
         // in case it is refused, and so its past ledgers have to wait for them.
         let start_ledger = self.start_ledger.filter(|_| subscriptions.is_empty());
-        let mut made = Vec::new();
-        let source = async {
+        let (mut made, mut added) = (Vec::new(), None);
+        let result = async {
             self.subscribe(client, &subscriptions, &mut made).await?;
-            let source = match self.resume_source(client, &sources).await? {
-                Some(source) => source,
-                None => self.add_source(client, start_ledger).await?,
+            let (source, read_from) = match self.resume_source(client, &sources).await? {
+                Some(old) if old["source_id"] == before.source_id => (old, before.start_ledger),
+                Some(old) => (old, None),
+                None => (
+                    added.insert(self.add_source(client, start_ledger).await?).clone(),
+                    start_ledger,
+                ),
             };
-            self.change_subscriptions(client, &subscriptions).await.map(|()| source)
+            let earlier = self.start_ledger.filter(|new| read_from.is_none_or(|old| *new < old));
+            earlier.map_or(Ok(()), |start| source::check_start(&source, start))?;
+            self.change_subscriptions(client, &subscriptions).await?;
+            if let Some(start) = earlier {
+                source::backfill(client, &source, start).await?;
+            }
+            anyhow::Ok((source, earlier.or(read_from)))
         };
-        let source = source.await;
-        for subscribed in &made {
-            if source.is_err() {
-                let id = plain(&subscribed["subscription_id"]);
-                client.delete(&["subscriptions", &id]).text().await?;
-            } else if let Some(secret) = subscribed["webhook_secret"].as_str() {
-                note(format_args!("The webhook's signing secret, shown only now: {secret}"));
+        let result = result.await;
+        if result.is_err() {
+            let ids =
+                made.iter().map(|made| ["subscriptions".into(), plain(&made["subscription_id"])]);
+            for [kind, id] in
+                ids.chain(added.map(|added| ["sources".into(), plain(&added["source_id"])]))
+            {
+                client.delete(&[&kind, &id]).text().await?;
             }
         }
-        let source = source?;
-
-        let source_id = plain(&source["source_id"]);
-        let is_resumed = sources.iter().any(|old| old["source_id"] == source_id);
-        let read_from = match is_resumed {
-            true => before.start_ledger.filter(|_| before.source_id == source_id),
-            false => start_ledger,
-        };
-        if let Some(start) = self.start_ledger.filter(|new| read_from.is_none_or(|old| *new < old))
-        {
-            super::source::backfill(client, &source, start).await?;
+        let (source, start_ledger) = result?;
+        for secret in made.iter().filter_map(|made| made["webhook_secret"].as_str()) {
+            note(format_args!("The webhook's signing secret, shown only now: {secret}"));
         }
         self.say_what_is_watched(&source, &sources);
 
         let has_run_before = sources.iter().any(|old| old["source_id"] == before.source_id);
         let cursor = if has_run_before { before.cursor } else { newest.last_sequence };
-        let start_ledger = self.start_ledger.into_iter().chain(read_from).min();
-        Ok((Place { source_id, cursor, start_ledger }, source))
+        Ok((Place { source_id: plain(&source["source_id"]), cursor, start_ledger }, source))
     }
 
     fn say_what_is_watched(&self, source: &Value, earlier: &[Value]) {

@@ -1,6 +1,7 @@
 //! The contract's sources: one for each network that it has been watched on.
 
 use anyhow::Result;
+use bellhook_model::Invalid;
 use serde_json::{Value, json};
 
 use super::{OWNER, Place, Watch};
@@ -59,9 +60,14 @@ impl Watch {
     }
 }
 
+pub(super) fn check_start(source: &Value, start_ledger: u32) -> Result<(), Invalid> {
+    let next = source["latest_ledger"].as_u64().unwrap_or(0) + 1;
+    Invalid::check_range("--start-ledger", start_ledger.into(), 1..=next).map(drop)
+}
+
 pub(super) async fn backfill(client: &Client, source: &Value, start_ledger: u32) -> Result<()> {
-    // That one is the live cursor's.
-    if source["complete_through_ledger"] == start_ledger.saturating_sub(1) {
+    // The source has yet to come to it.
+    if source["complete_through_ledger"].as_u64() < Some(start_ledger.into()) {
         return Ok(());
     }
     let path = ["sources", &plain(&source["source_id"]), "backfill"];

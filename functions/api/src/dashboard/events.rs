@@ -26,6 +26,10 @@ struct Events {
 
 /// One box finds an event by its id, a contract, a transaction or a type, told apart by their looks.
 pub async fn events(State(app): State<App>, frame: Frame) -> Page {
+    // Not in the path, which cannot carry every id.
+    if !frame.parameter("event_id").is_empty() {
+        return event(app.store, frame).await;
+    }
     let (reader, search): (Reader, _) =
         (frame.access()?, frame.parameter("search").trim().to_owned());
     let cursor = Some(frame.parameter("cursor").to_owned()).filter(|cursor| !cursor.is_empty());
@@ -62,8 +66,9 @@ struct OneEvent {
     explanation: Explanation,
 }
 
-pub async fn event(store: State<Store>, frame: Frame, id: Path<String>) -> Page {
-    let explanation = explain_event(store, frame.access()?, id).await?.0;
+async fn event(store: Store, frame: Frame) -> Page {
+    let id = Path(frame.parameter("event_id").into());
+    let explanation = explain_event(State(store), frame.access()?, id).await?.0;
     let mut json = String::new();
     indent(explanation.event.json(), 0, &mut json);
     render(&OneEvent { frame, summary: Summary::of(&explanation.event), json, explanation })

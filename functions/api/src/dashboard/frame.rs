@@ -93,11 +93,19 @@ impl IntoResponse for PageError {
     }
 }
 
+/// The extractors refuse a bad address as the API does, in JSON.
+pub async fn as_page(mut response: Response) -> Response {
+    match response.extensions_mut().remove::<ApiError>() {
+        Some(error) => PageError(error).into_response(),
+        None => response,
+    }
+}
+
 /// Ways to write any value in a page. The template escapes the result.
 pub trait Shown: Serialize {
     /// As the API spells it. Nothing is blank, and a list has commas.
     fn word(&self) -> String {
-        let json = serde_json::to_string(self).unwrap_or_default();
+        let json = self.json();
         let spell = |value: serde_json::Value| {
             value.as_str().map_or_else(|| value.to_string(), String::from)
         };
@@ -108,6 +116,10 @@ pub trait Shown: Serialize {
                 .map_or(json, |items| items.into_iter().map(spell).collect::<Vec<_>>().join(", ")),
             _ => json,
         }
+    }
+
+    fn json(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
     }
 
     fn brief(&self, length: usize) -> String {

@@ -13,8 +13,9 @@ mod subscriptions;
 
 use axum::Router;
 use axum::middleware::map_response;
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
+use bellhook_web::ApiError;
 
 use crate::App;
 
@@ -27,9 +28,11 @@ pub fn pages() -> Router<App> {
     };
     Router::new()
         .route("/", get(overview::overview))
+        .route("/dashboard", get(Redirect::to("/")))
+        .route("/dashboard/", get(Redirect::to("/")))
+        .route("/dashboard/{*other}", get(async || ApiError::not_found("page")))
         .route("/dashboard/enter", get(session::enter))
         .route("/dashboard/events", get(events::events))
-        .route("/dashboard/events/{id}", get(events::event))
         .route("/dashboard/subscriptions", get(subscriptions::subscriptions))
         .route("/dashboard/subscriptions/new", get(subscriptions::new))
         .route("/dashboard/subscriptions/{id}", get(subscriptions::subscription))
@@ -50,6 +53,7 @@ pub fn pages() -> Router<App> {
             asset("text/javascript; charset=utf-8", include_str!("../../assets/dashboard.js")),
         )
         .route("/dashboard/icon.svg", asset("image/svg+xml", include_str!("../../assets/icon.svg")))
+        .layer(map_response(frame::as_page))
         .layer(map_response(async |response: Response| {
             let headers = [
                 ("content-security-policy", POLICY),

@@ -47,7 +47,7 @@ pub async fn overview(State(store): State<Store>, frame: Frame) -> Page {
         } else {
             None
         },
-        has_dead_letters: !store.dead_letters(user, None, 1).await?.items.is_empty(),
+        has_dead_letters: !failing.users_with_dead_letters.is_empty(),
         failed_notifications: store
             .tally(user)
             .await?

@@ -2,6 +2,7 @@
 
 use askama::Template;
 use axum::extract::State;
+use bellhook_model::UserId;
 use bellhook_model::subscription::Method;
 use bellhook_store::Store;
 use bellhook_store::records::preferences::Preferences;
@@ -12,6 +13,9 @@ use crate::admin::{UserPage, list_users};
 use crate::dead_letters::{DeadLetterPage, list_dead_letters};
 use crate::keys::{KeyView, list_keys};
 use crate::paging::Paging;
+
+/// `/admin/failing` pages through any more.
+const USERS_LOOKED_AT: usize = 1_000;
 
 #[derive(Template)]
 #[template(path = "settings.html")]
@@ -46,8 +50,16 @@ pub async fn settings(store: State<Store>, frame: Frame, paging: Query<Paging>) 
 struct DeadLetters {
     frame: Frame,
     page: DeadLetterPage,
+    /// For the admin: who else has some.
+    others: Vec<UserId>,
 }
 
 pub async fn dead_letters(store: State<Store>, frame: Frame, paging: Query<Paging>) -> Page {
-    render(&DeadLetters { page: list_dead_letters(store, frame.access()?, paging).await?.0, frame })
+    let mut others = Vec::new();
+    if frame.caller.is_admin() {
+        others = store.with_dead_letters(store.users(None, USERS_LOOKED_AT).await?.items).await?;
+        others.retain(|user| *user != frame.caller.user);
+    }
+    let page = list_dead_letters(store, frame.access()?, paging).await?.0;
+    render(&DeadLetters { page, others, frame })
 }

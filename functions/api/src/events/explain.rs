@@ -7,10 +7,10 @@ use bellhook_model::subscription::Method;
 use bellhook_model::{Event, Logged, Subscription, SubscriptionId};
 use bellhook_store::Store;
 use bellhook_store::records::deliveries::{Outcome, Step};
-use bellhook_web::{ApiError, ApiResult, Json, Path, Reader};
+use bellhook_web::{ApiError, ApiResult, Json, Path, Query, Reader};
 use futures_util::future::try_join_all;
-use serde::Serialize;
-use utoipa::ToSchema;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 /// Those that match come first.
 const MAX_SUBSCRIPTIONS: usize = 200;
@@ -40,7 +40,7 @@ fn skipped(reason: &str) -> Verdict {
     (Outcome::Skipped.name(), Some(reason.into()))
 }
 
-const LEFT_OUT: &str = "the subscription was resumed without a catch-up; a replay sends this";
+const LEFT_OUT: &str = "the subscription was stopped, and was resumed without a catch-up";
 
 fn by_record(subscription: &Subscription, sequence: u64, last: &Step) -> Verdict {
     match last.outcome {
@@ -63,6 +63,8 @@ fn without_record(
         ("not_matched", Some("the event is older than the subscription".into()))
     } else if let Some(mismatch) = subscription.filter.first_mismatch(&logged.event, memberships) {
         ("not_matched", Some(mismatch.to_string()))
+    } else if subscription.has_left_out_event(logged.sequence) {
+        skipped(LEFT_OUT)
     } else if subscription.method == Method::Sse && !are_streams_on {
         skipped("the user's preferences have sse turned off")
     } else if subscription.method == Method::Sse {
@@ -72,8 +74,6 @@ fn without_record(
             Outcome::Held.name(),
             Some("the subscription is not active; resuming it sends this".into()),
         )
-    } else if subscription.has_left_out_event(logged.sequence) {
-        skipped(LEFT_OUT)
     } else {
         let may_have_changed =
             subscription.revision > 0 || subscription.filter.list_names().next().is_some();
@@ -81,6 +81,24 @@ fn without_record(
                       has changed since this came";
         ("queued", may_have_changed.then(|| reason.into()))
     }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+pub struct NamedEvent {
+    event_id: String,
+}
+
+/// Explain an event, whatever its id
+///
+/// A path cannot carry the ids `stream`, `.` and `..`, nor on AWS one with `/` or `%` in it.
+#[utoipa::path(get, path = "/explain", params(NamedEvent), responses((status = 200, body = Explanation)))]
+pub async fn explain_any_event(
+    store: State<Store>,
+    reader: Reader,
+    Query(named): Query<NamedEvent>,
+) -> ApiResult<Json<Explanation>> {
+    explain_event(store, reader, Path(named.event_id)).await
 }
 
 /// Explain an event

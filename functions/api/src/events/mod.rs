@@ -12,4 +12,5 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(publish::publish, log::list_events))
         .routes(routes!(explain::explain_event))
+        .routes(routes!(explain::explain_any_event))
 }

@@ -1,9 +1,9 @@
 //! Looking at scheduled notifications.
 
 use axum::extract::State;
-use bellhook_model::Timestamp;
 use bellhook_model::ids::ScheduleId;
 use bellhook_model::scheduled::{Execution, Scheduled, Stage};
+use bellhook_model::{Invalid, Timestamp};
 use bellhook_store::Store;
 use bellhook_store::records::shelves::Shelf;
 use bellhook_web::{ApiError, ApiResult, Caller, Json, Path, Query, Viewer};
@@ -76,6 +76,9 @@ pub async fn list_scheduled(
     let limit = paging::limit(query.limit)?;
     let (resume_at, cursor) =
         query.cursor.as_deref().and_then(|cursor| cursor.split_once('/')).unzip();
+    if query.cursor.is_some() && !Stage::ALL.iter().any(|stage| resume_at == Some(stage.name())) {
+        return Err(Invalid::new("cursor", "must be the `nextCursor` of the page before").into());
+    }
     let stages = Stage::ALL
         .into_iter()
         .skip_while(|stage| resume_at.is_some_and(|name| name != stage.name()));

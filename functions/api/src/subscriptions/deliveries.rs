@@ -133,6 +133,10 @@ pub async fn test_subscription(
     Path(id): Path<SubscriptionId>,
 ) -> ApiResult<Json<TestResult>> {
     let subscription = sendable(&store, &caller, id).await?;
+    if subscription.goes_to_peer() {
+        let problem = "a peer is sent only pointers to real entities, so there is no sample";
+        return Err(Invalid::new("sync_peer_id", problem).into());
+    }
     let event = sample::event(&subscription.filter, &caller.user, store.now());
     let too_slow = || {
         ApiError::new(

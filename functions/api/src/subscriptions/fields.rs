@@ -241,8 +241,7 @@ impl Fields {
                 subscription.address = Some(checked.seal(store, &caller.user, caller.is_admin()));
             }
         }
-        let goes_to_peer = method == Method::Webhook && subscription.filter.sync_peer_id.is_some();
-        if subscription.address.is_none() && method != Method::Sse && !goes_to_peer {
+        if subscription.address.is_none() && method != Method::Sse && !subscription.goes_to_peer() {
             return Err(Invalid::new(
                 field,
                 format!("is required when delivery_method is `{method}`"),
@@ -280,6 +279,13 @@ impl Fields {
     fn apply_format(&self, subscription: &mut Subscription, store: &Store) -> Result<(), Invalid> {
         set_or(&mut subscription.payload_format, &self.payload_format, PayloadFormat::Event);
         set(&mut subscription.template, &self.template);
+        let has_body =
+            subscription.template.is_some() || subscription.payload_format != PayloadFormat::Event;
+        if has_body && subscription.goes_to_peer() {
+            let problem =
+                "decides the body, so neither template nor payload_format can be given too";
+            return Err(Invalid::new("sync_peer_id", problem));
+        }
         let Some(source) = &subscription.template else { return Ok(()) };
         if subscription.payload_format != PayloadFormat::Event {
             return Err(Invalid::new(

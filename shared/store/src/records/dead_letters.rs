@@ -4,10 +4,12 @@ use bellhook_model::ids::digest;
 use bellhook_model::publication::from_aws;
 use bellhook_model::text::shorten;
 use bellhook_model::{Timestamp, UserId};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::FAILURE_RETENTION;
+use super::users::registration;
 use crate::messages::{Envelope, Job};
 use crate::metrics::Metric;
 use crate::ports::{Key, Range, Write};
@@ -66,7 +68,8 @@ impl Store {
         let id =
             format!("{:012x}{}", due.millis(), hex::encode(&digest(&[message.as_bytes()])[..10]));
         let row = put(key(&user, &id), &DeadLetter { id: id.clone(), stored_at: now, content });
-        self.write_all(vec![row.until(now + FAILURE_RETENTION)]).await?;
+        // The user's first event may be the one that never reached the log.
+        self.write_all(vec![row.until(now + FAILURE_RETENTION), registration(&user)]).await?;
         self.metrics.add(Metric::DeadLetters, 1);
         Ok(())
     }
@@ -79,6 +82,16 @@ impl Store {
         limit: usize,
     ) -> Result<Page<DeadLetter>> {
         self.page(Range::all(layout::dead_letters(user)).after(cursor).limit(limit)).await
+    }
+
+    /// Those of `users` who have any.
+    pub async fn with_dead_letters(&self, users: Vec<UserId>) -> Result<Vec<UserId>> {
+        let if_any = |user| async move {
+            let first = self.table.query(&Range::all(layout::dead_letters(&user)).limit(1)).await?;
+            Ok::<_, crate::Error>((!first.rows.is_empty()).then_some(user))
+        };
+        let found: Vec<_> = stream::iter(users).map(if_any).buffered(25).try_collect().await?;
+        Ok(found.into_iter().flatten().collect())
     }
 
     pub async fn dead_letter(&self, user: &UserId, id: &str) -> Result<Option<DeadLetter>> {

@@ -89,7 +89,7 @@ pub(super) fn entry(before: Option<&Subscription>, after: &Subscription, actor: 
     let action = match (before, after.status) {
         (None, _) => Action::Created,
         (Some(before), status) if before.status == status => {
-            if before.secret == after.secret {
+            if before.secret == after.secret || before.method != after.method {
                 Action::Updated
             } else {
                 Action::SecretRotated
