@@ -153,12 +153,15 @@ async def http_api(function: Function, request: web.Request) -> web.Response:
 
 
 async def function_url(function: Function, request: web.Request) -> web.StreamResponse:
-    async with function.invoking(await http_event(request)) as answer:
-        prelude = json.loads((await answer.readuntil(bytes(8))).rstrip(b"\0"))
-        response = web.StreamResponse(status=prelude["statusCode"], headers=headers_of(prelude))
-        await response.prepare(request)
-        async for chunk in answer.iter_any():
-            # As on AWS, the function is not told that the client has left.
-            with contextlib.suppress(ConnectionError):
-                await response.write(chunk)
+    response = web.StreamResponse(status=502)
+    # A function that is killed leaves its stream cut short.
+    with contextlib.suppress(ConnectionResetError):
+        async with function.invoking(await http_event(request)) as answer:
+            prelude = json.loads((await answer.readuntil(bytes(8))).rstrip(b"\0"))
+            response = web.StreamResponse(status=prelude["statusCode"], headers=headers_of(prelude))
+            await response.prepare(request)
+            async for chunk in answer.iter_any():
+                # As on AWS, the function is not told that the client has left.
+                with contextlib.suppress(ConnectionError):
+                    await response.write(chunk)
     return response
