@@ -105,6 +105,7 @@ async fn comparisons_read_amounts_as_numbers() {
         ("(data.small < 10) == (data.all[1] > 9)", true),
         ("data.small in [4, 5] and 6 not in data.all and '-01' in data.day", true),
         ("'small' not in data", false),
+        ("data.day >= '2026' and data.not != 1 and -2 in [1, -2] and not data.not in [1]", true),
         ("(data.small < 10 if data.small == 5 else false)", true),
     ];
     for (condition, holds) in cases {
@@ -115,6 +116,13 @@ async fn comparisons_read_amounts_as_numbers() {
     assert_eq!(as_sms(&app, around).await.ok()["message"], "é < true a > b");
     as_sms(&app, "{{ data.day > 5 }}").await.is_error(400, "not both numbers");
     as_sms(&app, "{{ 1 < data.small < 9 }}").await.is_error(400, "cannot be chained");
+}
+
+#[tokio::test]
+async fn a_search_of_a_long_list_is_refused() {
+    let app = App::start().await;
+    app.publish(json!({ "event_id": "1", "data": vec![1; 1_001] })).await;
+    as_sms(&app, "{{ 2 in data }}").await.is_error(400, "at most 1000 items");
 }
 
 #[tokio::test]

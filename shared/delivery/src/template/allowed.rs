@@ -82,6 +82,13 @@ fn statement(found: &Stmt<'_>) -> Checked {
     }
 }
 
+fn is_constant(found: &Expr<'_>) -> bool {
+    match found {
+        Expr::UnaryOp(signed) => is_constant(&signed.expr),
+        _ => matches!(found, Expr::Const(_)),
+    }
+}
+
 fn expression(found: &Expr<'_>) -> Checked {
     use BinOpKind::{Add, Concat, Div, FloorDiv, Mul, Pow, Rem, Sub};
     let named = |kind: &str, name: &str, known: &[&str], arguments: &[CallArg<'_>]| {
@@ -95,7 +102,7 @@ fn expression(found: &Expr<'_>) -> Checked {
     };
     match found {
         Expr::Var(_) | Expr::Const(_) => Ok(()),
-        Expr::List(list) if list.items.iter().all(|item| matches!(item, Expr::Const(_))) => Ok(()),
+        Expr::List(list) if list.items.iter().all(is_constant) => Ok(()),
         Expr::GetAttr(get) => expression(&get.expr),
         Expr::GetItem(get) => expression(&get.expr).and(expression(&get.subscript_expr)),
         Expr::Slice(slice) => [&slice.expr]

@@ -15,6 +15,10 @@ use super::is_nothing;
 
 const FILTER: &str = "compares";
 
+/// A comparison costs one unit of fuel, so these bound its work. A 256-bit number has 78 digits.
+const MAX_DIGITS: usize = 200;
+const MAX_ITEMS: usize = 1_000;
+
 /// `tokens` are those of `source`, which has been checked, and so has no chain of comparisons.
 pub fn rewrite(source: &str, tokens: &[(Token<'_>, Span)]) -> String {
     let (mut rewritten, mut copied) = (String::new(), 0);
@@ -23,7 +27,7 @@ pub fn rewrite(source: &str, tokens: &[(Token<'_>, Span)]) -> String {
         copied = to as usize;
     };
     // For each open tag or bracket, whether a comparison in it has yet to be closed.
-    let (mut is_comparing, mut is_naming_items) = (Vec::new(), false);
+    let (mut is_comparing, mut is_naming_items, mut not_at) = (Vec::new(), false, None);
     for ((before, before_span), (token, span)) in tokens.iter().zip(tokens.iter().skip(1)) {
         if matches!(before, Token::VariableStart | Token::BlockStart)
             || matches!(before, Token::ParenOpen | Token::BracketOpen)
@@ -36,12 +40,13 @@ pub fn rewrite(source: &str, tokens: &[(Token<'_>, Span)]) -> String {
         let text = &source[span.start_offset as usize..span.end_offset as usize];
         match text {
             _ if matches!(before, Token::Dot) => {}
+            "not" => not_at = Some(*span),
             "for" => is_naming_items = true,
             "in" if is_naming_items => is_naming_items = false,
             "==" | "!=" | "<" | "<=" | ">" | ">=" | "in" => {
                 *is_open = true;
-                let start = if matches!(before, Token::Ident("not")) { before_span } else { span };
-                let not = if start == span { "" } else { "not " };
+                let (start, not) =
+                    if not_at == Some(*before_span) { (before_span, "not ") } else { (span, "") };
                 replace(start.start_offset, span.end_offset, &format!("|{FILTER}('{not}{text}',"));
             }
             _ if is_closer || matches!(text, "and" | "or" | "if" | "else" | "," | ":") => {
@@ -61,8 +66,8 @@ pub fn add_to(environment: &mut Environment<'_>) {
         Ok::<_, Error>(match operator {
             "==" => equals(&left, &right),
             "!=" => !equals(&left, &right),
-            "in" => is_in(&left, &right),
-            "not in" => !is_in(&left, &right),
+            "in" => is_in(&left, &right)?,
+            "not in" => !is_in(&left, &right)?,
             "<" => order(&left, &right)?.is_some_and(Ordering::is_lt),
             "<=" => order(&left, &right)?.is_some_and(Ordering::is_le),
             ">" => order(&left, &right)?.is_some_and(Ordering::is_gt),
@@ -74,7 +79,7 @@ pub fn add_to(environment: &mut Environment<'_>) {
 fn decimal(value: &Value) -> Option<Decimal> {
     match value.kind() {
         ValueKind::Number => Decimal::parse(&value.to_string()),
-        _ => Decimal::parse(value.as_str()?),
+        _ => Decimal::parse(value.as_str().filter(|text| text.len() <= MAX_DIGITS)?),
     }
 }
 
@@ -90,10 +95,14 @@ fn equals(left: &Value, right: &Value) -> bool {
     numbers.map_or_else(|| left == right, |(left, right)| left == right)
 }
 
-fn is_in(item: &Value, all: &Value) -> bool {
+fn is_in(item: &Value, all: &Value) -> Result<bool, Error> {
     match (item.as_str(), all.as_str()) {
-        (part, Some(whole)) => part.is_some_and(|part| whole.contains(part)),
-        _ => all.try_iter().into_iter().flatten().any(|other| equals(item, &other)),
+        (part, Some(whole)) => Ok(part.is_some_and(|part| whole.contains(part))),
+        _ if all.len() > Some(MAX_ITEMS) => {
+            let problem = format!("`in` looks through at most {MAX_ITEMS} items");
+            Err(Error::new(ErrorKind::InvalidOperation, problem))
+        }
+        _ => Ok(all.try_iter().into_iter().flatten().any(|other| equals(item, &other))),
     }
 }
 
@@ -101,7 +110,7 @@ fn is_in(item: &Value, all: &Value) -> bool {
 fn order(left: &Value, right: &Value) -> Result<Option<Ordering>, Error> {
     match (decimal(left), decimal(right), text(left).zip(text(right))) {
         (Some(left), Some(right), _) => Ok(Some(left.cmp(&right))),
-        (None, None, Some((left, right))) => Ok(Some(left.cmp(right))),
+        (_, _, Some((left, right))) => Ok(Some(left.cmp(right))),
         _ if is_nothing(left) || is_nothing(right) => Ok(None),
         _ => {
             let [left, right] = [left, right].map(|value| super::filters::to_text(value, 100));
