@@ -1,6 +1,6 @@
 """A real SMTP server on loopback. Prints its port, then each accepted message as JSON.
 
-Mail to answer-NNN@ is answered with that code after the final dot, and mail to slow@ takes six seconds.
+Mail to answer-REPLY@ gets that reply after the final dot, and mail to slow-N@ takes N seconds.
 """
 
 import asyncio
@@ -13,10 +13,10 @@ from aiosmtpd.smtp import SMTP, Envelope, Session
 
 class Printer:
     async def handle_DATA(self, server: SMTP, session: Session, envelope: Envelope) -> str:
-        if asked := re.match(r"answer-(\d+)@", envelope.rcpt_tos[0]):
-            return f"{asked[1]} as the address asks"
-        if envelope.rcpt_tos[0].startswith("slow@"):
-            await asyncio.sleep(6)
+        if asked := re.match(r"answer-(.+)@", envelope.rcpt_tos[0]):
+            return f"{asked[1].replace('-', ' ')} as the address asks"
+        if asked := re.match(r"slow-(\d+)@", envelope.rcpt_tos[0]):
+            await asyncio.sleep(int(asked[1]))
         message = message_from_bytes(envelope.original_content or b"", policy=policy.default)
         body = message.get_body(("plain",))
         text = body.get_content().replace("\r\n", "\n").strip() if body else ""

@@ -7,7 +7,9 @@ use bellhook_delivery::channels::email;
 use bellhook_delivery::{Attempt, Channel, Destination, Parcel, Verdict};
 use bellhook_model::{Invalid, Secret, Timestamp};
 use lettre::message::Mailbox;
+use lettre::transport::smtp::AsyncSmtpTransportBuilder;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Tokio1Executor};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use url::Url;
 
@@ -19,11 +21,17 @@ const CONNECTIONS: usize = 8;
 /// The server wants a login, or did not take ours. That is no fault of the message.
 const LOGIN_CODES: [u16; 3] = [530, 534, 535];
 
-/// There is no such mailbox, or it takes nothing from us.
-const MAILBOX_CODES: [u16; 3] = [550, 551, 553];
+/// Servers use the same codes for the sender, the content and policy, and tell those by an enhanced one.
+fn is_about_the_mailbox(code: u16, reply: &str) -> bool {
+    matches!(code, 550 | 551 | 553)
+        && !["5.1.7 ", "5.1.8 ", " 5.6.", " 5.7."].iter().any(|other| reply.contains(other))
+}
 
 pub struct Smtp {
-    transport: AsyncSmtpTransport<Tokio1Executor>,
+    builder: AsyncSmtpTransportBuilder,
+    /// Each holds one connection. One that is given up on is dropped, since lettre would use it
+    /// again with the late reply still to come.
+    idle: Mutex<Vec<AsyncSmtpTransport<Tokio1Executor>>>,
     sender: Mailbox,
     connections: Semaphore,
 }
@@ -44,10 +52,14 @@ impl Smtp {
             Some("tls=none") => url.set_query(None),
             _ => {}
         }
-        let transport = AsyncSmtpTransport::<Tokio1Executor>::from_url(url.as_str())
-            .map_err(|_| invalid())?
-            .build();
-        Ok(Self { transport, sender, connections: Semaphore::new(CONNECTIONS) })
+        let builder =
+            AsyncSmtpTransport::<Tokio1Executor>::from_url(url.as_str()).map_err(|_| invalid())?;
+        Ok(Self {
+            builder,
+            idle: Mutex::default(),
+            sender,
+            connections: Semaphore::new(CONNECTIONS),
+        })
     }
 }
 
@@ -62,8 +74,13 @@ impl Channel for Smtp {
         else {
             return Verdict::NotTried(TIMEOUT / 2).into();
         };
-        let error = match tokio::time::timeout(TIMEOUT, self.transport.send(message)).await {
-            Ok(Ok(reply)) => {
+        let transport = self.idle.lock().pop().unwrap_or_else(|| self.builder.clone().build());
+        let Ok(answer) = tokio::time::timeout(TIMEOUT, transport.send(message)).await else {
+            return Verdict::retry("the mail server did not answer within 10 s").into();
+        };
+        self.idle.lock().push(transport);
+        let error = match answer {
+            Ok(reply) => {
                 let response = reply.message().collect::<Vec<_>>().join(" ");
                 return Attempt {
                     status: Some(reply.code().into()),
@@ -71,13 +88,12 @@ impl Channel for Smtp {
                     ..Verdict::Accepted.into()
                 };
             }
-            Ok(Err(error)) => error,
-            Err(_) => return Verdict::retry("the mail server did not answer within 10 s").into(),
+            Err(error) => error,
         };
         let (status, reason) = (error.status().map(u16::from), format!("the mail server: {error}"));
         let verdict =
             match status.filter(|code| error.is_permanent() && !LOGIN_CODES.contains(code)) {
-                Some(code) if MAILBOX_CODES.contains(&code) => Verdict::Bounced(reason),
+                Some(code) if is_about_the_mailbox(code, &reason) => Verdict::Bounced(reason),
                 Some(_) => Verdict::Refused(reason),
                 None => Verdict::retry(reason),
             };

@@ -174,19 +174,37 @@ async fn a_refusal_after_the_final_dot_is_not_a_delivery() {
 
 #[tokio::test]
 #[ignore = "needs aiosmtpd; .ci/run installs it"]
-async fn a_mailbox_that_is_not_there_trips_the_breaker() {
+async fn a_missing_mailbox_counts_towards_the_breaker_and_refused_content_does_not() {
     let (_server, app) = MailServer::with_app().await;
-    let fields = json!({ "delivery_method": "email", "recipient": "answer-550@example.com", "max_failures": 2 });
-    let subscription = app.subscribe(fields).await;
-    app.publish_numbers(0..2).await;
-    app.until(&subscription.path, "/subscription/status", "tripped").await;
+    for (reply, counted) in [("550", 1), ("550-5.1.1", 1), ("550-5.7.1", 0)] {
+        let recipient = format!("answer-{reply}@example.com");
+        let fields =
+            json!({ "delivery_method": "email", "recipient": recipient, "event_types": [reply] });
+        let path = app.subscribe(fields).await.path;
+        app.publish(json!({ "event_type": reply })).await;
+        let failed = app.until(&path, "/subscription/failed_in_a_row", 1).await;
+        assert_eq!(failed["subscription"]["consecutive_failures"], counted, "{reply}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs aiosmtpd; .ci/run installs it"]
+async fn a_reply_that_comes_too_late_is_not_taken_for_the_next_emails() {
+    let (_server, app) = MailServer::with_app().await;
+    for (name, outcome) in [("slow-11", "failed"), ("next", "delivered")] {
+        let recipient = format!("{name}@example.com");
+        let fields = json!({ "delivery_method": "email", "recipient": recipient, "event_types": [name], "retry_schedule": [] });
+        app.subscribe(fields).await;
+        let path = format!("/events/{}", app.publish(json!({ "event_type": name })).await);
+        app.until(&path, "/deliveries/0/outcome", outcome).await;
+    }
 }
 
 #[tokio::test]
 #[ignore = "needs aiosmtpd; .ci/run installs it"]
 async fn waiting_for_one_of_our_own_connections_is_no_attempt() {
     let (_server, app) = MailServer::with_app().await;
-    let fields = json!({ "delivery_method": "email", "recipient": "slow@example.com" });
+    let fields = json!({ "delivery_method": "email", "recipient": "slow-6@example.com" });
     app.subscribe(fields).await;
     app.publish_numbers(0..9).await;
     let counts = app.until("/statistics", "/total/delivered", 9).await;
