@@ -97,12 +97,18 @@ async fn listen(address: Option<&str>) -> Result<TcpListener> {
 pub struct Instance {
     pub url: String,
     pub admin_key: Secret,
-    service: Service,
+    pub service: Service,
     embedded: Embedded,
 }
 
 impl Instance {
-    pub async fn start(
+    pub async fn start(folder: &Folder, address: Option<&str>, settings: Settings) -> Result<Self> {
+        let mut instance = Self::start_without_poller(folder, address, settings).await?;
+        instance.service.start_poller();
+        Ok(instance)
+    }
+
+    pub async fn start_without_poller(
         folder: &Folder,
         address: Option<&str>,
         mut settings: Settings,

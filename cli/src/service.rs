@@ -21,6 +21,8 @@ const KILOBYTE: usize = 1024;
 const HTTP_GRACE: Duration = Duration::from_secs(3);
 
 pub struct Service {
+    store: Store,
+    outbound: Outbound,
     tasks: JoinSet<()>,
     shutdown: CancellationToken,
 }
@@ -32,8 +34,9 @@ impl Service {
         outbound: Outbound,
         listener: TcpListener,
     ) -> Result<Self, Invalid> {
-        let mut service = Self { tasks: JoinSet::new(), shutdown: CancellationToken::new() };
         let (ours, out) = (|| store.clone(), || outbound.clone());
+        let (tasks, shutdown) = (JoinSet::new(), CancellationToken::new());
+        let mut service = Self { store: ours(), outbound: out(), tasks, shutdown };
         let consumers: [(_, Arc<dyn Consumer>, _, _); 6] = [
             (QueueName::Events, Arc::new(bellhook_fanout::Fanout::new(ours())), 1, 512 * KILOBYTE),
             (
@@ -72,11 +75,6 @@ impl Service {
         }
 
         let settings = store.settings();
-        let poller = Arc::new(Poller::new(out(), ours(), Tenure::Resident));
-        service.every("poller", Duration::from_secs(1), &store, move |_, budget| {
-            let poller = poller.clone();
-            async move { poller.run(budget).await }
-        });
         service.every(
             "scheduler",
             settings.scheduler_interval,
@@ -102,6 +100,16 @@ impl Service {
             bellhook_api::router(out(), ours(), bellhook_api::Host::Resident { streams }),
         );
         Ok(service)
+    }
+
+    /// Apart from the rest, so that `watch` can put its subscriptions in order first.
+    pub fn start_poller(&mut self) {
+        let store = self.store.clone();
+        let poller = Arc::new(Poller::new(self.outbound.clone(), store.clone(), Tenure::Resident));
+        self.every("poller", Duration::from_secs(1), &store, move |_, budget| {
+            let poller = poller.clone();
+            async move { poller.run(budget).await }
+        });
     }
 
     /// Runs `job` now, and again each time that `pause` has passed since it ended.

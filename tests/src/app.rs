@@ -117,9 +117,10 @@ impl App {
         );
         let listener = TcpListener::bind(address).await.unwrap();
         let address = listener.local_addr().unwrap();
-        let service = Service::start(store.clone(), embedded.queue.clone(), outbound, listener)
+        let mut service = Service::start(store.clone(), embedded.queue.clone(), outbound, listener)
             .await
             .unwrap();
+        service.start_poller();
         Self {
             api: Api::new(&format!("http://{address}"), ADMIN_KEY),
             clock,

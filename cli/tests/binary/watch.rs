@@ -114,3 +114,33 @@ async fn no_run_loses_the_place_or_the_destinations_of_an_earlier_one() {
     let delivery = &receiver.wait_for(1).await[0];
     assert!(delivery.body["data"]["value"] == "7" && delivery.is_signed_with(secret));
 }
+
+#[tokio::test]
+async fn a_backlog_and_a_range_that_was_missed_go_to_this_runs_webhook() {
+    let (here, rpc) = (workplace(), FakeRpc::start().await);
+    let (old, new) = (Receiver::start().await, Receiver::start().await);
+    pay(&rpc, 1);
+    rpc.chain().close(20);
+    rpc.chain().oldest = 110;
+    let watch = |url: &str| {
+        here.spawn(&[
+            "watch",
+            XLM,
+            "--rpc-url",
+            &rpc.url,
+            "--start-ledger",
+            "100",
+            "--webhook",
+            url,
+        ])
+    };
+    let mut first = watch(&old.url);
+    first.wait_for("were missed").await;
+    first.end("INT").await;
+
+    pay(&rpc, 2);
+    rpc.chain().oldest = 1;
+    let _second = watch(&new.url);
+    new.wait_for(2).await;
+    assert_eq!(old.count(), 0);
+}

@@ -94,6 +94,11 @@ impl Watched {
             self.luck[Track::Backfill as usize] = Luck::default();
         }
         self.source.events.clone_from(&stored.events);
+        // The same URLs were given again. A save may have been turned down meanwhile.
+        if self.source.rpcs != stored.rpcs {
+            self.source.rpcs.clone_from(&stored.rpcs);
+            self.changed(Unsaved::Urgent);
+        }
     }
 
     fn cursor(&self, track: Track) -> Option<Cursor> {
@@ -153,6 +158,10 @@ impl Watched {
         let first_unread = self.cursor(track).map_or(u32::MAX, |from| from.complete_ledger() + 1);
         let read = first_unread..=to.complete_ledger().min(self.last_ledger(track));
         if track == Track::Backfill && !read.is_empty() {
+            let start = self.source.backfill.as_ref().map_or(u32::MAX, |it| it.start_ledger);
+            if read.end() + 1 >= self.source.first_ledger {
+                self.source.first_ledger = self.source.first_ledger.min(start);
+            }
             self.source.fill_gaps(read);
         }
         self.move_to(track, to);
@@ -252,17 +261,16 @@ impl Watched {
         let resume_at =
             window.oldest.saturating_add((1 << gaps_in_a_row.min(10)) - 1).min(window.latest);
         luck.by_ledger = true;
-        let to_ledger = resume_at.saturating_sub(1).min(self.last_ledger(track));
+        let mut to_ledger = resume_at.saturating_sub(1).min(self.last_ledger(track));
         let from_ledger = cursor.complete_ledger() + 1;
         if let (Track::Backfill, Some(backfill)) = (track, &mut self.source.backfill) {
             backfill.missed_ledgers += (to_ledger + 1).saturating_sub(from_ledger);
+            to_ledger = to_ledger.min(self.source.first_ledger.saturating_sub(1));
         }
-        self.record_gap(Gap {
-            from_ledger,
-            to_ledger: Some(to_ledger),
-            cause: GapCause::Retention,
-            noticed_at: now,
-        });
+        if from_ledger <= to_ledger {
+            let (to_ledger, cause) = (Some(to_ledger), GapCause::Retention);
+            self.record_gap(Gap { from_ledger, to_ledger, cause, noticed_at: now });
+        }
         self.move_to(track, Cursor::before(resume_at));
     }
 
@@ -305,7 +313,7 @@ impl Watched {
         let source = &mut self.source;
         (source.cursor, source.tip, source.resets) =
             (Cursor::before(oldest), latest, source.resets + 1);
-        (source.trouble, source.in_transit) = (None, None);
+        (source.trouble, source.in_transit, source.first_ledger) = (None, None, oldest);
         if let Some(backfill) = &mut source.backfill {
             backfill.missed_ledgers +=
                 backfill.end_ledger.saturating_sub(backfill.cursor.complete_ledger());

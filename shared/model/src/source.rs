@@ -163,6 +163,9 @@ pub struct Source {
     pub events: Option<Vec<String>>,
     pub created_at: Timestamp,
 
+    /// From here to the cursor, each ledger was read or is in a gap.
+    #[serde(default)]
+    pub first_ledger: u32,
     pub cursor: Cursor,
     /// Of the poller that last moved the source. An older one may not.
     pub epoch: u64,
@@ -199,6 +202,7 @@ impl Source {
             rpcs,
             events: None,
             created_at: now,
+            first_ledger: tip.sequence.saturating_add(1),
             cursor: Cursor::end_of(tip.sequence),
             epoch: 0,
             tip,
@@ -266,6 +270,8 @@ impl Source {
 
     /// Joins the gap to the last one if they touch, and returns the result.
     pub fn record_gap(&mut self, mut gap: Gap) -> Gap {
+        // So that no ledger is listed twice.
+        gap.to_ledger.into_iter().for_each(|to_ledger| self.fill_gaps(gap.from_ledger..=to_ledger));
         let touches = |last: &mut Gap| {
             let ends = last.to_ledger.zip(gap.to_ledger);
             ends.is_some_and(|(its, ours)| {

@@ -209,4 +209,24 @@ async fn a_backfill_counts_what_it_missed_and_takes_what_it_read_out_of_the_gaps
     rpc.chain().oldest = 1;
     assert_eq!(backfill(30, 39).await, json!([0, [[10, 40], [29, 59]]]));
     assert_eq!(backfill(5, 100).await, json!([0, [[], []]]));
+    rpc.chain().oldest = 60;
+    assert_eq!(backfill(2, 70).await, json!([58, [[2], [4]]]));
+}
+
+#[tokio::test]
+async fn a_request_that_hangs_at_the_old_rpc_does_not_undo_what_the_new_one_read() {
+    let (watching, new) = (Watching::start(json!({})).await, FakeRpc::start().await);
+    let (app, path) = (&watching.app, &watching.path);
+    let id = text(&app.get(path).await["source_id"]).parse().unwrap();
+    let stale = app.store.source(&"global".parse().unwrap(), id).await.unwrap().unwrap();
+    new.emit(XLM, &xdr::transfer(1, 2), xdr::amount(1));
+    app.patch(path, json!({ "rpc_url": new.url })).await;
+    app.until(path, "/events_queued", 1).await;
+    assert!(
+        !app.store.save_progress(&stale, app.store.lease().await.unwrap().epoch).await.unwrap()
+    );
+
+    app.patch(path, json!({ "rpc_url": new.url })).await;
+    new.emit(XLM, &xdr::transfer(1, 2), xdr::amount(2));
+    app.until(path, "/events_queued", 2).await;
 }

@@ -65,6 +65,9 @@ struct Place {
     /// In the log: everything up to here has been printed.
     cursor: u64,
     start_ledger: Option<u32>,
+    /// The names that were wanted; none means all.
+    #[serde(default)]
+    events: Vec<String>,
 }
 
 impl Watch {
@@ -81,7 +84,7 @@ impl Watch {
         }
         let mut signals = Signals::new()?;
         if let Some(client) = context.running()? {
-            signals.interrupt(self.follow(context, &client)).await?;
+            signals.interrupt(self.follow(context, &client, || {})).await?;
             note(format_args!(
                 "The instance at {} goes on watching. `bellhook sources list` shows what to delete to stop it.",
                 client.base()
@@ -92,14 +95,22 @@ impl Watch {
         let settings = instance::settings()?;
         let is_asked_for = std::env::var("BELLHOOK_LOG").is_ok_and(|log| !log.trim().is_empty());
         instance::start_logging(if is_asked_for { &settings.log } else { "error" })?;
-        let instance = Instance::start(&context.folder(), self.listen.as_deref(), settings).await?;
+        let mut instance =
+            Instance::start_without_poller(&context.folder(), self.listen.as_deref(), settings)
+                .await?;
         let client = Client::new(&instance.url, instance.admin_key.clone(), context.user.clone())?;
-        let result = signals.interrupt(self.follow(context, &client)).await;
+        let follow = self.follow(context, &client, || instance.service.start_poller());
+        let result = signals.interrupt(follow).await;
         instance.stop(&mut signals).await;
         result
     }
 
-    async fn follow(&self, context: &Context, client: &Client) -> Result<()> {
+    async fn follow(
+        &self,
+        context: &Context,
+        client: &Client,
+        on_set_up: impl FnOnce(),
+    ) -> Result<()> {
         let (folder, file) = (context.folder(), format!("watch-{}.json", self.contract));
         let before = folder
             .read(&file)?
@@ -108,6 +119,7 @@ impl Watch {
         let (mut place, source) = self.set_up(client, before).await?;
         let save = |place: &Place| folder.write(&file, &serde_json::to_string(place)?);
         folder.create().and_then(|()| save(&place))?;
+        on_set_up();
 
         let (mut hints, mut checked_at) = (Hints::new(self, &source), Instant::now());
         loop {

@@ -29,10 +29,14 @@ impl Watch {
                 ),
             };
             let earlier = self.start_ledger.filter(|new| read_from.is_none_or(|old| *new < old));
-            earlier.map_or(Ok(()), |start| source::check_start(&source, start))?;
+            if let Some(start) = earlier.filter(|_| added.is_some()) {
+                source::check_start(&source, start)?;
+            }
             self.change_subscriptions(client, &subscriptions).await?;
-            if let Some(start) = earlier {
-                source::backfill(client, &source, start).await?;
+            match (earlier, self.start_ledger) {
+                (Some(start), _) => source::backfill(client, &source, start, None).await?,
+                (None, Some(start)) => source::read_gap_again(client, &source, start).await?,
+                (None, None) => {}
             }
             anyhow::Ok((source, earlier.or(read_from)))
         };
@@ -54,7 +58,16 @@ impl Watch {
 
         let has_run_before = sources.iter().any(|old| old["source_id"] == before.source_id);
         let cursor = if has_run_before { before.cursor } else { newest.last_sequence };
-        Ok((Place { source_id: plain(&source["source_id"]), cursor, start_ledger }, source))
+        let wants_more =
+            self.events.is_empty() || self.events.iter().any(|name| !before.events.contains(name));
+        if has_run_before && !before.events.is_empty() && wants_more {
+            note(
+                "Earlier events that the last run passed over are in the log. `bellhook tail` prints \
+                 them, and `bellhook replay` sends them.",
+            );
+        }
+        let (source_id, events) = (plain(&source["source_id"]), self.events.clone());
+        Ok((Place { source_id, cursor, start_ledger, events }, source))
     }
 
     fn say_what_is_watched(&self, source: &Value, earlier: &[Value]) {

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use bellhook_model::Invalid;
+use bellhook_model::source::{Gap, GapCause};
 use serde_json::{Value, json};
 
 use super::{OWNER, Place, Watch};
@@ -65,11 +66,33 @@ pub(super) fn check_start(source: &Value, start_ledger: u32) -> Result<(), Inval
     Invalid::check_range("--start-ledger", start_ledger.into(), 1..=next).map(drop)
 }
 
-pub(super) async fn backfill(client: &Client, source: &Value, start_ledger: u32) -> Result<()> {
+/// An earlier run asked for `start_ledger` too, but its RPC may have had a shorter history.
+pub(super) async fn read_gap_again(
+    client: &Client,
+    source: &Value,
+    start_ledger: u32,
+) -> Result<()> {
+    let gaps: Vec<Gap> = serde_json::from_value(source["missed_ranges"].clone())?;
+    let since_reset = gaps.iter().rev().take_while(|gap| gap.cause == GapCause::Retention);
+    match since_reset.filter(|gap| gap.to_ledger >= Some(start_ledger)).last() {
+        Some(gap) if source["backfill"]["done"] != false => {
+            backfill(client, source, gap.from_ledger.max(start_ledger), gap.to_ledger).await
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) async fn backfill(
+    client: &Client,
+    source: &Value,
+    start_ledger: u32,
+    end_ledger: Option<u32>,
+) -> Result<()> {
     // The source has yet to come to it.
     if source["complete_through_ledger"].as_u64() < Some(start_ledger.into()) {
         return Ok(());
     }
     let path = ["sources", &plain(&source["source_id"]), "backfill"];
-    Ok(client.post(&path, json!({ "start_ledger": start_ledger })).text().await.map(drop)?)
+    let range = json!({ "start_ledger": start_ledger, "end_ledger": end_ledger });
+    Ok(client.post(&path, range).text().await.map(drop)?)
 }

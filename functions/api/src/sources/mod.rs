@@ -98,6 +98,7 @@ async fn create_source(
     let source = Source {
         name: new.name,
         events,
+        first_ledger: cursor.ledger() + 1,
         cursor,
         ..Source::new(caller.user, contract, passphrase, rpcs, tip, store.now())
     };

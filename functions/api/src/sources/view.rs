@@ -49,7 +49,7 @@ pub struct BackfillView {
     pub start_ledger: u32,
     pub end_ledger: u32,
     pub read_through_ledger: u32,
-    /// How many of its ledgers no RPC had. They are among the source's `missed_ranges`.
+    /// How many of its ledgers no RPC had. Those that were never read are among `missed_ranges`.
     pub missed_ledgers: u32,
     pub done: bool,
 }

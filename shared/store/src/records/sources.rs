@@ -128,19 +128,20 @@ impl Store {
     }
 
     /// Stores how far the poller has read, and keeps whatever the user has changed meanwhile.
-    /// False if the source is gone, or a poller with a later epoch has moved it.
+    /// False if the source is gone, has other RPCs now, or was moved by a poller with a later epoch.
     pub async fn save_progress(&self, progress: &Source, epoch: u64) -> Result<bool> {
         let key = layout::source(&progress.user_id, progress.id);
         self.update(&key, |stored: Option<Source>| {
-            let Some(stored) = stored.filter(|stored| stored.epoch <= epoch) else {
+            let is_ours = |stored: &Source| stored.epoch <= epoch && stored.rpcs == progress.rpcs;
+            let Some(stored) = stored.filter(is_ours) else {
                 return (None, false);
             };
             let asked_at =
                 |source: &Source| source.backfill.as_ref().map(|backfill| backfill.requested_at);
             let same_backfill = asked_at(&stored) == asked_at(progress);
             let backfill = if same_backfill { progress.backfill.clone() } else { stored.backfill };
-            let Source { name, rpcs, events, .. } = stored;
-            let merged = Source { name, rpcs, events, backfill, epoch, ..progress.clone() };
+            let Source { name, events, .. } = stored;
+            let merged = Source { name, events, backfill, epoch, ..progress.clone() };
             (Some(put(key.clone(), &merged)), true)
         })
         .await
