@@ -72,12 +72,7 @@ impl Listen {
             Some(id) => imitate(&client, id, stream, &mut to).await?,
             None => self.filter.with(stream, &[])?,
         };
-        let cursor = client
-            .get(&["events"])
-            .query("limit", Some(1))
-            .json::<tail::Page>()
-            .await?
-            .last_sequence;
+        let cursor = tail::end_of_log(&client).await?;
         let id = plain(&client.post(&["subscribe"], stream).value().await?["subscription_id"]);
         to.subscription_id = self.subscription.or(id.parse().ok());
         note(format_args!(

@@ -28,10 +28,15 @@ pub struct Tail {
 }
 
 #[derive(Deserialize)]
-pub struct Page {
-    pub events: Vec<Event>,
+struct Page {
+    events: Vec<Event>,
     next_cursor: Option<String>,
-    pub last_sequence: u64,
+    last_sequence: u64,
+}
+
+/// The cursor from which only new events follow.
+pub async fn end_of_log(client: &Client) -> Result<u64> {
+    Ok(client.get(&["events"]).query("limit", Some(1)).json::<Page>().await?.last_sequence)
 }
 
 /// Waits for what follows `cursor` in the log, and moves `cursor` past it.

@@ -4,23 +4,17 @@ fn pay(rpc: &FakeRpc, lumens: i128) {
     rpc.emit(XLM, &xdr::transfer(1, 2), xdr::amount(lumens * 10_000_000));
 }
 
+fn from_ledger_100<'a>(rpc: &'a FakeRpc, to: &'a Receiver) -> [&'a str; 8] {
+    ["watch", XLM, "--rpc-url", &rpc.url, "--start-ledger", "100", "--webhook", &to.url]
+}
+
 #[tokio::test]
 async fn it_prints_and_sends_on_and_resumes_where_it_stopped() {
     let (here, rpc, receiver, discord) =
         (workplace(), FakeRpc::start().await, Receiver::start().await, FakeDiscord::start().await);
     pay(&rpc, 1);
-    let arguments = [
-        "watch",
-        XLM,
-        "--rpc-url",
-        &rpc.url,
-        "--start-ledger",
-        "100",
-        "--webhook",
-        &receiver.url,
-        "--discord",
-        &discord.url(1),
-    ];
+    let discord_url = discord.url(1);
+    let arguments = [&from_ledger_100(&rpc, &receiver)[..], &["--discord", &discord_url]].concat();
     let mut first = here.spawn(&arguments);
     let output = first.wait_for("transfer: 1 XLM").await;
     assert!(receiver.wait_for(1).await[0].is_signed_with(
@@ -122,25 +116,13 @@ async fn a_backlog_and_a_range_that_was_missed_go_to_this_runs_webhook() {
     pay(&rpc, 1);
     rpc.chain().close(20);
     rpc.chain().oldest = 110;
-    let watch = |url: &str| {
-        here.spawn(&[
-            "watch",
-            XLM,
-            "--rpc-url",
-            &rpc.url,
-            "--start-ledger",
-            "100",
-            "--webhook",
-            url,
-        ])
-    };
-    let mut first = watch(&old.url);
+    let mut first = here.spawn(&from_ledger_100(&rpc, &old));
     first.wait_for("were missed").await;
     first.end("INT").await;
 
     pay(&rpc, 2);
     rpc.chain().oldest = 1;
-    let _second = watch(&new.url);
+    let _second = here.spawn(&from_ledger_100(&rpc, &new));
     new.wait_for(2).await;
     assert_eq!(old.count(), 0);
 }

@@ -155,14 +155,8 @@ impl Watched {
     /// The page's events are on the queue.
     pub fn advance(&mut self, track: Track, to: Cursor, share: Share) {
         self.luck[track as usize] = Luck::default();
-        let first_unread = self.cursor(track).map_or(u32::MAX, |from| from.complete_ledger() + 1);
-        let read = first_unread..=to.complete_ledger().min(self.last_ledger(track));
-        if track == Track::Backfill && !read.is_empty() {
-            let start = self.source.backfill.as_ref().map_or(u32::MAX, |it| it.start_ledger);
-            if read.end() + 1 >= self.source.first_ledger {
-                self.source.first_ledger = self.source.first_ledger.min(start);
-            }
-            self.source.fill_gaps(read);
+        if track == Track::Backfill {
+            self.source.note_backfilled(to);
         }
         self.move_to(track, to);
         share.names.iter().for_each(|name| self.source.count_name(name));

@@ -256,8 +256,22 @@ impl Source {
         }
     }
 
-    /// Takes ledgers that a backfill has read out of the gaps. Those before a reset are of another network.
-    pub fn fill_gaps(&mut self, read: RangeInclusive<u32>) {
+    /// To be called before the backfill's cursor moves on to `to`.
+    pub fn note_backfilled(&mut self, to: Cursor) {
+        let Some(backfill) = &self.backfill else { return };
+        let read =
+            backfill.cursor.complete_ledger() + 1..=to.complete_ledger().min(backfill.end_ledger);
+        if read.is_empty() {
+            return;
+        }
+        if read.end() + 1 >= self.first_ledger {
+            self.first_ledger = self.first_ledger.min(backfill.start_ledger);
+        }
+        self.fill_gaps(read);
+    }
+
+    /// Takes these ledgers out of the gaps. Gaps from before a reset are of another network.
+    fn fill_gaps(&mut self, read: RangeInclusive<u32>) {
         let last_reset = self.gaps.iter().rposition(|gap| gap.cause == GapCause::NetworkReset);
         for gap in self.gaps.split_off(last_reset.map_or(0, |position| position + 1)) {
             let to_ledger = gap.to_ledger.min(Some(read.start() - 1));

@@ -214,7 +214,7 @@ async fn a_backfill_counts_what_it_missed_and_takes_what_it_read_out_of_the_gaps
 }
 
 #[tokio::test]
-async fn a_request_that_hangs_at_the_old_rpc_does_not_undo_what_the_new_one_read() {
+async fn progress_made_at_the_old_rpc_is_not_saved_over_the_new_ones() {
     let (watching, new) = (Watching::start(json!({})).await, FakeRpc::start().await);
     let (app, path) = (&watching.app, &watching.path);
     let id = text(&app.get(path).await["source_id"]).parse().unwrap();

@@ -10,7 +10,7 @@ use crate::output::{note, plain};
 
 impl Watch {
     pub(super) async fn set_up(&self, client: &Client, before: Place) -> Result<(Place, Value)> {
-        let newest: tail::Page = client.get(&["events"]).query("limit", Some(1)).json().await?;
+        let end_of_log = tail::end_of_log(client).await?;
         let (subscriptions, sources) =
             (self.subscriptions(client).await?, self.sources(client, &before).await?);
 
@@ -57,7 +57,7 @@ impl Watch {
         self.say_what_is_watched(&source, &sources);
 
         let has_run_before = sources.iter().any(|old| old["source_id"] == before.source_id);
-        let cursor = if has_run_before { before.cursor } else { newest.last_sequence };
+        let cursor = if has_run_before { before.cursor } else { end_of_log };
         let wants_more =
             self.events.is_empty() || self.events.iter().any(|name| !before.events.contains(name));
         if has_run_before && !before.events.is_empty() && wants_more {

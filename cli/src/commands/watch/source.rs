@@ -44,7 +44,7 @@ impl Watch {
         Ok(None)
     }
 
-    /// It keeps every name, so that a misspelt `--event` costs no one an event.
+    /// It keeps every name, so that what a misspelt `--event` passes over is still in the log.
     pub(super) async fn add_source(
         &self,
         client: &Client,

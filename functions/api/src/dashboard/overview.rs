@@ -26,7 +26,6 @@ struct Overview {
     /// Only the admin key sees the queues, which all users share.
     backlog: Option<u64>,
     failing: Failing,
-    has_dead_letters: bool,
     failed_notifications: u64,
     sources: Vec<SourceView>,
     events: u64,
@@ -47,7 +46,6 @@ pub async fn overview(State(store): State<Store>, frame: Frame) -> Page {
         } else {
             None
         },
-        has_dead_letters: !failing.users_with_dead_letters.is_empty(),
         failed_notifications: store
             .tally(user)
             .await?

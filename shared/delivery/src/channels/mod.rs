@@ -40,9 +40,12 @@ pub fn check_payload(method: Method, payload: Json<'_>) -> Result<(), Invalid> {
         Method::Slack => slack::scheduled_message(payload).map(drop),
         Method::Email => email::Letter::scheduled(payload).map(drop),
         Method::Sms => sms::scheduled_text(payload).map(drop),
-        Method::Webhook | Method::Sqs | Method::Eventbridge | Method::Sse => Ok(()),
+        Method::Webhook | Method::Sqs | Method::Eventbridge | Method::Sse => return Ok(()),
     };
-    checked.and(refuse_unsent_fields(method, payload)).map_err(|invalid| invalid.within("payload"))
+    checked
+        .and_then(|()| refuse_unsent_fields(method, payload))
+        .and_then(|()| refuse_two_texts(payload))
+        .map_err(|invalid| invalid.within("payload"))
 }
 
 /// A payload may carry fields of the user's own, but not one that they would expect to be sent.
@@ -55,8 +58,7 @@ fn refuse_unsent_fields(method: Method, payload: Json<'_>) -> Result<(), Invalid
             "attachments thread_ts reply_broadcast channel username icon_emoji icon_url"
         }
         Method::Email => "from to cc bcc attachments reply_to replyTo",
-        Method::Sms => "",
-        Method::Webhook | Method::Sqs | Method::Eventbridge | Method::Sse => return Ok(()),
+        _ => "",
     };
     let changes_nothing = |value: Json<'_>| {
         matches!(value.text(), "null" | "false" | "0" | "[]" | "{}" | r#"{"parse":[]}"#)
@@ -66,12 +68,14 @@ fn refuse_unsent_fields(method: Method, payload: Json<'_>) -> Result<(), Invalid
     {
         return Err(Invalid::new(name, format!("cannot be sent by {method}; leave it out")));
     }
-    let mut all_words = named_words(payload);
-    let first = all_words.next();
-    match first
-        .and_then(|(first, text)| Some((first, all_words.find(|(_, other)| *other != text)?.0)))
-    {
-        Some((first, other)) => {
+    Ok(())
+}
+
+fn refuse_two_texts(payload: Json<'_>) -> Result<(), Invalid> {
+    let mut all = named_words(payload);
+    let Some((first, text)) = all.next() else { return Ok(()) };
+    match all.find(|(_, other)| *other != text) {
+        Some((other, _)) => {
             Err(Invalid::new(other, format!("is another name for `{first}`; give only one")))
         }
         None => Ok(()),
