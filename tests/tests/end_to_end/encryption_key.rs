@@ -113,11 +113,35 @@ async fn a_secret_that_is_stored_under_the_old_key_meanwhile_is_found() {
 #[tokio::test]
 async fn the_old_key_is_not_declared_unneeded_if_it_is_missing() {
     let mut app = App::start().await;
-    app.webhook(&Receiver::start().await, json!({})).await;
+    let receiver = Receiver::start().await;
+    let rpc = FakeRpc::start().await;
+    app.webhook(&receiver, json!({})).await;
+    add_source(&app, &rpc, json!({})).await;
+    schedule_for_tomorrow(&app, &receiver, json!({ "n": 1 })).await;
     restart_with_keys(&mut app, NEW_KEY, Some("some-other-encryption-key")).await;
     let result = reencrypt(&app, Value::Null).await;
     assert_eq!(result["status"], "unreadable");
-    assert_eq!(result["unreadable_rows"], 1);
+    assert_eq!(result["unreadable_rows"], 3);
+}
+
+#[tokio::test]
+async fn a_users_data_that_looks_like_a_secret_does_not_stop_a_change_of_key() {
+    let mut app = App::start().await;
+    let lookalike = json!({ "sealed": "yes", "shown": "no" });
+    schedule_for_tomorrow(&app, &Receiver::start().await, lookalike.clone()).await;
+    app.put("/users/ann", json!({ "metadata": lookalike })).await;
+    restart_with_keys(&mut app, NEW_KEY, Some(ENCRYPTION_KEY)).await;
+    assert_eq!(reencrypt(&app, Value::Null).await["status"], "done");
+}
+
+async fn schedule_for_tomorrow(app: &App, receiver: &Receiver, payload: Value) {
+    let notification = json!({
+        "executeAt": app.now() + DAY,
+        "notificationType": "webhook",
+        "targetRecipient": receiver.url,
+        "payload": payload,
+    });
+    app.post("/api/schedule", notification).await;
 }
 
 #[tokio::test]

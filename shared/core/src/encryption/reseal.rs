@@ -4,6 +4,8 @@
 //! is certainly a secret. A new field or kind of row therefore cannot be forgotten.
 
 use bellhook_model::UserId;
+use bellhook_model::address::Address;
+use serde::Deserialize;
 
 use crate::vault::Vault;
 
@@ -20,12 +22,19 @@ pub(super) fn reseal(vault: &Vault, user: &UserId, record: &str) -> Option<Strin
     has_changed.then(|| pieces.join("\""))
 }
 
-/// Whether the record has an [`Address`](bellhook_model::address::Address) that neither key
-/// decrypts. That shows that some third key is still needed.
+/// The addresses of a subscription, a peer, a notification or a source.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Addresses {
+    address: Option<Address>,
+    rpcs: Vec<Address>,
+}
+
+/// Whether the record has an [`Address`] that neither key decrypts. That shows that some third key
+/// is still needed.
+///
+/// Only the record's own fields count, because a user's payload may look like an address.
 pub(super) fn has_unreadable_address(vault: &Vault, user: &UserId, record: &str) -> bool {
-    let pieces: Vec<_> = record.split('"').collect();
-    pieces.windows(5).any(|window| match window {
-        ["sealed", ":", sealed, ",", "shown"] => !vault.can_open(user, sealed),
-        _ => false,
-    })
+    let Addresses { address, rpcs } = serde_json::from_str(record).unwrap_or_default();
+    address.iter().chain(&rpcs).any(|address| !vault.can_open(user, &address.sealed.0))
 }
