@@ -347,3 +347,19 @@ async fn an_events_payload_is_erased_everywhere_and_its_neighbours_stay() {
         assert_eq!(eventually("the replay", stub_arrived).await.body["erased"], true);
     }
 }
+
+#[tokio::test]
+async fn on_aws_an_event_that_is_erased_during_its_delivery_is_not_stored_again() {
+    let app = App::as_on_lambda().await;
+    let receiver = Receiver::answering(500).await;
+    app.webhook(&receiver, json!({ "retry_schedule": [], "timeout_seconds": 30 })).await;
+    let held_answer = receiver.hold_next_answer();
+    let event_id = app.publish(json!({ "data": ANNS_LABEL })).await;
+    receiver.wait_for(1).await;
+
+    app.post("/admin/erase_event", json!({ "event_id": event_id })).await;
+    drop(held_answer);
+    let query = "SELECT CAST(value AS TEXT) FROM rows WHERE partition = 'kept/global'";
+    let copy = eventually("the copy", async || select(&app, query).pop_first()).await;
+    assert!(copy.contains(r#""erased":true"#) && !copy.contains(ANNS_LABEL), "{copy}");
+}

@@ -11,6 +11,7 @@ use bellhook_ports::{Key, KeyRange, Result};
 
 use super::{EventRepo, LogEntry};
 use crate::db::{FAILURE_RETENTION, Page, put, sortable};
+use crate::environment::Hosting;
 
 fn partition(user: &UserId) -> String {
     format!("kept/{user}")
@@ -22,19 +23,38 @@ pub(super) fn key(user: &UserId, sequence: u64) -> Key {
 
 impl EventRepo {
     /// Keeps each event for 30 days from now.
+    ///
+    /// On AWS an erasure cannot wait for the queues, so an event that comes from one may have been
+    /// erased since. Its stub is kept in its place.
     pub async fn keep(&self, user: &UserId, entries: &[LogEntry]) -> Result<()> {
+        if self.env.hosting() == Hosting::Server {
+            return self.write_copies(user, entries).await;
+        }
+        let sequences = entries.iter().map(|entry| entry.logged.sequence).collect();
+        let stored = self.find_by_sequence(user, sequences).await?;
+        let mut entries = entries.to_vec();
+        for LogEntry { logged, .. } in &mut entries {
+            if let Some(stub) = stored.get(&logged.sequence).filter(|event| event.is_erased()) {
+                logged.event = stub.clone();
+            }
+        }
+        self.write_copies(user, &entries).await
+    }
+
+    async fn write_copies(&self, user: &UserId, entries: &[LogEntry]) -> Result<()> {
         let expires_at = self.env.now() + FAILURE_RETENTION;
         let write =
             |entry: &LogEntry| put(key(user, entry.logged.sequence), entry).expiring_at(expires_at);
         self.db.write_all(entries.iter().map(write).collect()).await
     }
 
-    /// Like [`Self::keep`], but leaves alone the copies that another subscription has made.
+    /// Like [`Self::keep`], for events that were just read from the log. It leaves alone the copies
+    /// that another subscription has made.
     pub async fn keep_if_missing(&self, user: &UserId, mut entries: Vec<LogEntry>) -> Result<()> {
         let keys: Vec<_> = entries.iter().map(|entry| key(user, entry.logged.sequence)).collect();
         let mut stored = self.db.get_many::<serde::de::IgnoredAny>(&keys).await?.into_iter();
         entries.retain(|_| stored.next().flatten().is_none());
-        self.keep(user, &entries).await
+        self.write_copies(user, &entries).await
     }
 
     /// Returns the first copies in `range`.
