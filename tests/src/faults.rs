@@ -38,6 +38,8 @@ pub struct Faults {
     rule: Mutex<Option<Rule>>,
     rows_read: Mutex<usize>,
     reads: Mutex<usize>,
+    /// `None` until a test asks for the calls.
+    calls: Mutex<Option<Vec<String>>>,
     awaited_partitions: Mutex<HashSet<String>>,
 }
 
@@ -80,6 +82,11 @@ impl Faults {
         std::mem::take(&mut self.reads.lock())
     }
 
+    /// Returns the calls that have been made since this was last called.
+    pub fn take_calls(&self) -> Vec<String> {
+        self.calls.lock().replace(Vec::new()).unwrap_or_default()
+    }
+
     /// Whether any caller has started to wait for a row of `partition` to change.
     pub fn has_seen_wait_on(&self, partition: &str) -> bool {
         self.awaited_partitions.lock().contains(partition)
@@ -94,6 +101,11 @@ impl FaultInjector for Faults {
         }
         if phase == Phase::Before && call.starts_with("read ") {
             *self.reads.lock() += 1;
+        }
+        if phase == Phase::Before
+            && let Some(calls) = &mut *self.calls.lock()
+        {
+            calls.push(call.into());
         }
         if let Some(rule) = &mut *self.rule.lock()
             && rule.phase == phase

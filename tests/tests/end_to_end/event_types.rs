@@ -1,6 +1,13 @@
 //! The catalogue of event types: its routes, its examples as tests, and its schemas.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use bellhook_core::{Core, Hosting, Vault};
+use bellhook_embedded::Embedded;
 use bellhook_ingest::Ingest;
+use bellhook_model::{QueueName, Secret, Settings};
+use bellhook_tests::faults::{Faults, FaultyPorts};
 
 use crate::prelude::*;
 
@@ -95,6 +102,34 @@ async fn the_ingest_function_checks_schemas_too() {
     assert_eq!(refusal.to_string(), "data.lines: is required");
     ingest.publish(&order(1).to_string()).await.unwrap();
     app.until("/users/global", "/events", 1).await;
+}
+
+/// No job runs here, so every call is the ingest function's.
+#[tokio::test]
+async fn the_ingest_function_reads_only_the_partition_that_its_role_allows() {
+    let folder = tempfile::tempdir().unwrap();
+    let clock = Arc::new(TestClock::default());
+    let embedded = Embedded::open(folder.path(), &QueueName::ids(), clock.clone()).unwrap();
+    let faults = Arc::new(Faults::default());
+    let ports = Arc::new(FaultyPorts {
+        table: embedded.table.clone(),
+        queue: embedded.queue.clone(),
+        injector: faults.clone(),
+    });
+    let vault = Vault::new(&Secret::new(ENCRYPTION_KEY));
+    let settings = Settings::read(|_| None).unwrap();
+    let core = Core::new(ports.clone(), ports, clock, vault, settings, Hosting::Lambda);
+    let fields = serde_json::from_str(&order_paid().to_string()).unwrap();
+    core.event_types.put("order.paid", fields).await.unwrap();
+
+    faults.take_calls();
+    let event = merged(order(1), json!({ "user_id": "ann", "event_id": "1" }));
+    Ingest::new(&core).publish(&event.to_string()).await.unwrap();
+    let calls = BTreeSet::from_iter(faults.take_calls());
+    assert_eq!(Vec::from_iter(calls), ["read event-types", "send events"]);
+    let template = include_str!("../../../template.yaml");
+    assert!(template.contains(r#"{"dynamodb:LeadingKeys": [event-types]}"#));
+    embedded.close().await;
 }
 
 #[tokio::test]
