@@ -146,6 +146,25 @@ async fn a_feed_of_heavily_escaped_events_fits_in_a_lambda_answer() {
 }
 
 #[tokio::test]
+async fn a_feed_does_not_read_far_beyond_what_fits_in_its_answer() {
+    let app = App::start().await;
+    let event = json!({ "event_type": "order.paid", "data": "x".repeat(120_000) });
+    for _ in 0..8 {
+        app.post("/events", json!({ "events": vec![&event; 10] })).await;
+    }
+    app.until("/users/global", "/events", 80).await;
+
+    app.faults.take_calls();
+    let feed = app.get("/api/events").await;
+    assert_eq!(feed["count"], 80);
+    assert_eq!(feed["events"].as_array().unwrap().len(), 21);
+    // Each of these reads fetches a megabyte, and the log holds over nine.
+    let calls = app.faults.take_calls();
+    let page_count = calls.iter().filter(|call| call.starts_with("read log-part/")).count();
+    assert!((1..=3).contains(&page_count), "{calls:?}");
+}
+
+#[tokio::test]
 async fn search_finds_contract_events_and_with_a_key_notifications() {
     let watching = with_public_feed().await;
     let app = &watching.app;

@@ -47,7 +47,7 @@ pub async fn recent_events(
         let events = feed_reader.contract_events(&access.user).await?.events;
         Feed { count: events.len() as u64, events }
     } else {
-        let events = feed_reader.all_events(&access.user, limit).await?.events;
+        let events = feed_reader.all_events(&access.user, limit, MAX_RESPONSE_BYTES).await?.events;
         Feed { count: event_repo.count(&access.user).await?, events }
     };
     let sizes = feed.events.iter().take(limit).map(FeedEvent::json_bytes);

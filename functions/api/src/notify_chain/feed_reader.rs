@@ -28,6 +28,14 @@ enum Include {
     ContractEvents,
 }
 
+struct Wanted {
+    include: Include,
+    /// How many events to read, whether or not they are included.
+    limit: usize,
+    /// Reading stops once the included events are known to be this large as JSON.
+    enough_bytes: usize,
+}
+
 pub struct FeedReader {
     event_repo: EventRepo,
     user_repo: UserRepo,
@@ -42,20 +50,29 @@ impl FromRef<App> for FeedReader {
 impl FeedReader {
     /// Returns the contract events among the latest [`MAX_EVENTS`] events.
     pub async fn contract_events(&self, user: &UserId) -> Result<LatestEvents> {
-        self.read(user, Include::ContractEvents, MAX_EVENTS).await
+        let include = Include::ContractEvents;
+        self.read(user, Wanted { include, limit: MAX_EVENTS, enough_bytes: usize::MAX }).await
     }
 
-    /// Returns the latest `limit` events, from contracts and from applications.
-    pub async fn all_events(&self, user: &UserId, limit: usize) -> Result<LatestEvents> {
-        self.read(user, Include::AllEvents, limit).await
+    /// Returns the latest `limit` events, from contracts and from applications. It may leave out
+    /// those that come after the first `enough_bytes` of JSON.
+    pub async fn all_events(
+        &self,
+        user: &UserId,
+        limit: usize,
+        enough_bytes: usize,
+    ) -> Result<LatestEvents> {
+        self.read(user, Wanted { include: Include::AllEvents, limit, enough_bytes }).await
     }
 
-    async fn read(&self, user: &UserId, include: Include, limit: usize) -> Result<LatestEvents> {
+    async fn read(&self, user: &UserId, wanted: Wanted) -> Result<LatestEvents> {
+        let Wanted { include, limit, enough_bytes } = wanted;
         let mut next_sequence = self.user_repo.head(user).await?.last_sequence;
         let mut events = Vec::new();
         let mut events_read = 0;
         let mut bytes_read = 0;
-        while events_read < limit && bytes_read < MAX_BYTES_READ {
+        let mut bytes_included = 0;
+        while events_read < limit && bytes_read < MAX_BYTES_READ && bytes_included < enough_bytes {
             let remaining = limit - events_read;
             let page = self.event_repo.read_backwards(user, next_sequence, remaining).await?;
             let Some(oldest) = page.last() else {
@@ -65,11 +82,13 @@ impl FeedReader {
             events_read += page.len();
             for logged in &page {
                 bytes_read += logged.event.text().len();
-                if let Some(event) = FeedEvent::of_contract(logged.sequence, &logged.event) {
-                    events.push(event);
-                } else if include == Include::AllEvents {
-                    events.push(FeedEvent::of_application(logged.sequence, &logged.event));
-                }
+                let event = match FeedEvent::of_contract(logged.sequence, &logged.event) {
+                    Some(event) => event,
+                    None if include == Include::ContractEvents => continue,
+                    None => FeedEvent::of_application(logged.sequence, &logged.event),
+                };
+                bytes_included += event.content_bytes();
+                events.push(event);
             }
         }
         Ok(LatestEvents { events, is_complete: next_sequence == 0 })
