@@ -87,6 +87,23 @@ async fn json_that_few_parsers_accept_is_shown_as_it_is() {
 }
 
 #[tokio::test]
+async fn the_list_has_deleted_subscriptions_only_on_request() {
+    let here = sandbox();
+    let (_server, api) = here.serve().await;
+    let deleted = api.sse().await;
+    let current = api.sse().await;
+    api.delete(&deleted.path).await;
+
+    let listed = here.run(&["subscriptions", "list"]).await;
+    assert_contains(&listed.err, "--all");
+    assert_contains(&listed.out, &current.id);
+    assert_lacks(&listed.out, &deleted.id);
+    for option in ["--all", "--json"] {
+        assert_contains(&here.run(&["subscriptions", "list", option]).await.ok(), &deleted.id);
+    }
+}
+
+#[tokio::test]
 async fn no_command_passes_an_escape_sequence_on_to_the_terminal() {
     let here = sandbox();
     let (_server, api) = here.serve().await;

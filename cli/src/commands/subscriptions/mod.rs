@@ -8,20 +8,27 @@ use bellhook_api::types::{
     EventOrigin, HistoryPage, Rotation, SkipRequest, Subscribed, SubscriptionFields,
     SubscriptionPage, TestRequest, TestResult,
 };
+use bellhook_model::subscription::Status;
 use clap::Subcommand;
 
 use super::names;
 use super::paging::Paging;
 use crate::client::Client;
 use crate::options::GlobalOptions;
-use crate::output::{Output, print, print_escaped, print_rows};
+use crate::output::{Output, note, print, print_escaped, print_rows};
 use fields::{CLEARABLE, Fields};
 use tables::{HISTORY, SUBSCRIPTIONS};
 
 #[derive(Subcommand)]
 pub enum Subscriptions {
     /// List them
-    List(Paging),
+    List {
+        /// Show the deleted ones too, as --json always does
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        paging: Paging,
+    },
     /// Make one
     #[command(after_help = "Examples:
   bellhook subscriptions create --type 'order.*' --webhook https://example.com/hook
@@ -100,7 +107,7 @@ impl Subscriptions {
     /// Returns the argument that has the subscription's id or name.
     fn id_argument(&mut self) -> Option<&mut String> {
         match self {
-            Self::List(_) | Self::Create(_) => None,
+            Self::List { .. } | Self::Create(_) => None,
             Self::Show { id }
             | Self::Edit { id, .. }
             | Self::Pause { id }
@@ -120,12 +127,9 @@ impl Subscriptions {
         }
         let output = options.output();
         match self {
-            Self::List(paging) => {
+            Self::List { all, paging } => {
                 let request = paging.apply(client.get(&["subscriptions"]));
-                let print = |page: SubscriptionPage| {
-                    SUBSCRIPTIONS.print_page(&page.subscriptions, page.next_cursor)
-                };
-                output.show(request, print).await
+                output.show(request, |page| print_list(page, all)).await
             }
             Self::Create(fields) => {
                 fields.require_destination()?;
@@ -180,6 +184,19 @@ impl Subscriptions {
                 output.confirm(client.delete(&["subscriptions", &id]), "Deleted.").await
             }
         }
+    }
+}
+
+fn print_list(page: SubscriptionPage, include_deleted: bool) -> Result<()> {
+    let SubscriptionPage { subscriptions, next_cursor } = page;
+    // The API lists the deleted ones last, so no current one follows the first of them.
+    match subscriptions.iter().position(|subscription| subscription.status == Status::Deleted) {
+        Some(first_deleted) if !include_deleted => {
+            SUBSCRIPTIONS.print(&subscriptions[..first_deleted])?;
+            note("To see the deleted ones too, add --all");
+            Ok(())
+        }
+        _ => SUBSCRIPTIONS.print_page(&subscriptions, next_cursor),
     }
 }
 
