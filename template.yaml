@@ -954,12 +954,13 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], []]
 
-  # The next two functions run on timers, so no queue's age shows that they are failing.
-  # A failing poller also reports no lag.
+  # The next three functions run on timers, so no queue's age shows that they are failing.
+  # A failing poller also reports no lag, and a failing dead-letter function counts no dead letters.
+  # Each runs every minute, so missing data means that it is throttled or its timer has stopped.
   PollerErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: The poller keeps failing, so contracts are not being read. The logs say why.
+      AlarmDescription: The poller keeps failing or is not running, so contracts are not being read. See the logs, and its Throttles metric.
       Namespace: AWS/Lambda
       MetricName: Errors
       Dimensions: [{Name: FunctionName, Value: !Ref PollerFunction}]
@@ -968,13 +969,13 @@ Resources:
       EvaluationPeriods: 2
       ComparisonOperator: GreaterThanThreshold
       Threshold: 2
-      TreatMissingData: notBreaching
+      TreatMissingData: breaching
       AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], []]
 
   SchedulerErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: The scheduler keeps failing, so notifications are late. The logs say why.
+      AlarmDescription: The scheduler keeps failing or is not running, so notifications are late. See the logs, and its Throttles metric.
       Namespace: AWS/Lambda
       MetricName: Errors
       Dimensions: [{Name: FunctionName, Value: !Ref SchedulerFunction}]
@@ -983,7 +984,22 @@ Resources:
       EvaluationPeriods: 2
       ComparisonOperator: GreaterThanThreshold
       Threshold: 2
-      TreatMissingData: notBreaching
+      TreatMissingData: breaching
+      AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], []]
+
+  DeadLetterErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The dead-letter function keeps failing or is not running, and SQS drops dead letters after 14 days. See the logs, and its Throttles metric.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref DeadLetterFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 2
+      TreatMissingData: breaching
       AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], []]
 
   EventsAgeAlarm:
