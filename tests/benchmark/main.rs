@@ -8,6 +8,8 @@
 
 mod accounts;
 mod apply;
+#[path = "../../shared/outbound/tests/network/support/certificate.rs"]
+mod certificate;
 mod dashboard;
 mod events;
 mod http;

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+mod certificate;
 pub mod pki;
 pub mod process;
 pub mod server;
