@@ -26,6 +26,14 @@ impl Hosting {
             Self::Server => 10_000,
         }
     }
+
+    /// How many subscriptions a delivery worker caches. A user may have several.
+    pub fn cached_subscriptions(self) -> usize {
+        match self {
+            Self::Lambda => 5_000,
+            Self::Server => 20_000,
+        }
+    }
 }
 
 /// The clock, settings, vault and metrics of this process. Cheap to clone.

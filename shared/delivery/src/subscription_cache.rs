@@ -6,7 +6,7 @@ use std::time::Duration;
 use bellhook_core::peers::PeerRepo;
 use bellhook_core::subscriptions::SubscriptionRepo;
 use bellhook_core::users::{UserHead, UserRepo};
-use bellhook_core::{Core, Environment, Hosting};
+use bellhook_core::{Core, Environment};
 use bellhook_model::peer::Peer;
 use bellhook_model::{Subscription, SubscriptionId, Timestamp, UserId};
 use bellhook_ports::Result;
@@ -48,16 +48,12 @@ pub struct SubscriptionCache {
 
 impl SubscriptionCache {
     pub fn new(core: &Core) -> Self {
-        let capacity = match core.env.hosting() {
-            Hosting::Lambda => 5_000,
-            Hosting::Server => 20_000,
-        };
         Self {
             subscriptions: core.subscriptions.clone(),
             peers: core.peers.clone(),
             users: core.users.clone(),
             env: core.env.clone(),
-            cache: Cache::new(capacity),
+            cache: Cache::new(core.env.hosting().cached_subscriptions()),
         }
     }
 
