@@ -272,3 +272,20 @@ async fn what_failed_before_the_order_began_arrives_first_with_no_help() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_skip_within_a_batch_shows_although_the_rest_of_the_batch_still_fails() {
+    let fields = json!({ "retry_schedule": [], "auto_resume": false, "batch_size": 10 });
+    let Ordered { app, receiver, hook } = ordered(fields).await;
+    receiver.answer(500);
+    app.patch(&hook.path, json!({ "active": false })).await;
+    app.publish_numbers(0..1).await;
+    let second_id = app.publish(json!({ "data": { "n": 1 } })).await;
+    app.patch(&hook.path, json!({ "active": true })).await;
+    app.until_field(&hook, "owed/failed", 2).await;
+    pass_time(&app, SECOND, SECOND).await;
+
+    app.post(&format!("{}/skip", hook.path), json!({ "event_id": second_id })).await;
+    app.until_outcome(&second_id, "skipped").await;
+    app.until_field(&hook, "owed/events", 1).await;
+}

@@ -18,8 +18,7 @@ impl Planner<'_> {
             return self.send_row(view, skipped, Purpose::Send).await.map(Some);
         }
         if let Some(sequence) = self.lease.requested_skip() {
-            self.skip(view, first, sequence).await?;
-            return Ok(Some(Step::Continue));
+            return self.skip(view, first, sequence).await.map(Some);
         }
 
         let is_active = view.subscription().is_active();
@@ -69,11 +68,17 @@ impl Planner<'_> {
         Ok(due.filter(|due| *due < Timestamp::MAX))
     }
 
-    /// Marks the event as skipped, if it is still first in line. The rest of its batch becomes ready.
-    async fn skip(&mut self, view: &View, first: Option<WaitingRow>, sequence: u64) -> Result<()> {
+    /// Skips the event, if it is still first in line. The rest of its batch becomes ready.
+    async fn skip(
+        &mut self,
+        view: &View,
+        first: Option<WaitingRow>,
+        sequence: u64,
+    ) -> Result<Step> {
         self.lease.forget_skip();
         let Some(row) = first.filter(|row| row.deliveries[0].sequences.contains(&sequence)) else {
-            return self.lease.commit(Claim::default()).await;
+            self.lease.commit(Claim::default()).await?;
+            return Ok(Step::Continue);
         };
 
         let mut others = row.deliveries.clone();
@@ -85,10 +90,13 @@ impl Planner<'_> {
         others[0].sequences.retain(|other| *other != sequence);
         others.retain(|delivery| !delivery.sequences.is_empty());
 
-        let mut added = vec![WaitingRow::skipped(skipped, view.now)];
+        let skipped_row = WaitingRow::skipped(skipped, view.now);
+        let mut added = vec![skipped_row.clone()];
         if !others.is_empty() {
             added.push(WaitingRow::new(others, None, view.now));
         }
-        self.lease.commit(Claim { added: &added, removed: &[row], replay: None }).await
+        self.lease.commit(Claim { added: &added, removed: &[row], replay: None }).await?;
+        // The skip is recorded out of turn, because earlier events of its batch may go on failing.
+        self.send_row(view, skipped_row, Purpose::Send).await
     }
 }
