@@ -345,3 +345,19 @@ async fn a_replay_sends_a_retry_that_a_resumption_has_only_just_left_out() {
     assert_eq!(app.until(&path, "/status", "done").await["summary"], "Delivered 1 of 1.");
     assert_eq!(receiver.count(), 2);
 }
+
+#[tokio::test]
+async fn events_that_were_waiting_their_turn_when_a_pause_began_are_listed_as_held() {
+    let app = App::start().await;
+    let receiver = Receiver::start().await;
+    let hook = app.webhook(&receiver, json!({ "rate_limit_per_minute": 1 })).await;
+    app.publish_numbers(0..10).await;
+    app.until_field(&hook, "owed/reason", "throttled").await;
+    app.patch(&hook.path, json!({ "active": false })).await;
+    until_idle(&app).await;
+
+    let held =
+        app.get(&format!("{}/deliveries?outcome=held", hook.path)).await["deliveries"].take();
+    assert_eq!(held.as_array().unwrap().len(), 10 - receiver.count());
+    assert_mentions(&held[0]["reason"], "resuming it sends this");
+}

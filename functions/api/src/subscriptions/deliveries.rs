@@ -117,7 +117,7 @@ pub async fn list_deliveries(
     Ok(Json(DeliveryPage { deliveries, next_cursor: None }))
 }
 
-/// Finds the deliveries that have records, and those that a stopped subscription holds in the log.
+/// Finds the deliveries that have records, and those that a stopped subscription has not tried.
 #[derive(Clone)]
 pub struct DeliveryLister {
     subscriptions: SubscriptionRepo,
@@ -223,11 +223,11 @@ impl DeliveryLister {
         }
         let mut page =
             list_held(&self.backlogs, &self.log, &self.users, subscription, before, wanted).await?;
-        let Some(reason) = self.waiting_reason else { return Ok(page) };
-
         // One more than is wanted shows that there is a next page.
         let untried = list_untried(&self.backlogs, &self.events, subscription, before, wanted + 1);
         page.deliveries.extend(untried.await?);
+
+        let Some(reason) = self.waiting_reason else { return Ok(page) };
         for step in page.deliveries.iter_mut().flat_map(|record| &mut record.steps) {
             step.reason = Some(reason.into());
         }

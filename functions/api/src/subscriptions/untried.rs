@@ -1,4 +1,4 @@
-//! Lists the events that a backlog has taken from the log, and has not yet tried to send.
+//! Lists the events in a backlog's waiting rows that have had no attempt yet.
 
 use std::collections::BTreeMap;
 
@@ -22,8 +22,8 @@ pub(super) async fn list_untried(
     let rows = backlog_repo.ready_rows(subscription.id, None, MAX_WAITING_ROWS).await?;
     let mut queued_times = BTreeMap::new();
     for delivery in rows.items.iter().flat_map(|row| &row.deliveries) {
-        // A delivery that is being sent again has a record of its own.
-        if delivery.tries.is_untried() && !delivery.origin.may_be_listed() {
+        // A delivery that is being retried or sent again has a record of its own.
+        if delivery.retry_at.is_none() && !delivery.origin.may_be_listed() {
             for sequence in &delivery.sequences {
                 queued_times.insert(*sequence, delivery.queued_at);
             }
