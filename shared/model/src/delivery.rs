@@ -96,6 +96,8 @@ pub struct DeliveryRecord {
     pub event_type: String,
     /// Oldest first, and never empty.
     pub steps: Vec<Step>,
+    /// The event was delivered before a replay of it. That success may have expired from `steps`.
+    pub was_delivered_earlier: bool,
 }
 
 impl DeliveryRecord {
@@ -105,7 +107,8 @@ impl DeliveryRecord {
 
     /// Whether the receiver has ever accepted the event.
     pub fn was_delivered(&self) -> bool {
-        self.steps.iter().any(|step| step.outcome == Outcome::Delivered)
+        self.was_delivered_earlier
+            || self.steps.iter().any(|step| step.outcome == Outcome::Delivered)
     }
 
     /// Returns the last step's outcome and reason, unless that step waits for a send that will
@@ -208,6 +211,7 @@ impl From<UnsentDelivery> for DeliveryRecord {
             event_id: unsent.event_id,
             event_type: unsent.event_type,
             steps: vec![unsent.step],
+            was_delivered_earlier: false,
         }
     }
 }

@@ -361,3 +361,26 @@ async fn events_that_were_waiting_their_turn_when_a_pause_began_are_listed_as_he
     assert_eq!(held.as_array().unwrap().len(), 10 - receiver.count());
     assert_mentions(&held[0]["reason"], "resuming it sends this");
 }
+
+#[tokio::test]
+async fn an_event_whose_replay_did_not_get_through_stays_delivered_after_its_success_expires() {
+    for replay_outcome in ["failed", "skipped"] {
+        let app = App::start().await;
+        let receiver = Receiver::start().await;
+        let fields = json!({ "retry_schedule": [], "auto_resume": false });
+        let hook = app.webhook(&receiver, fields).await;
+        let event_id = app.publish(json!({})).await;
+        app.until_outcome(&event_id, "delivered").await;
+
+        receiver.answer(500);
+        let is_on = replay_outcome == "failed";
+        app.put("/api/preferences/global", json!({ "categories": { "webhook": is_on } })).await;
+        replay(&app, &hook, json!({ "event_id": event_id })).await;
+
+        pass_time(&app, DAY * 10, DAY * 10).await;
+        let delivery = app.get(&format!("{}/deliveries", hook.path)).await["deliveries"][0].take();
+        assert_eq!(each(&delivery["attempts"], "outcome"), json!([replay_outcome]));
+        assert_eq!(delivery["outcome"], "delivered");
+        assert_eq!(delivery["replay_outcome"], replay_outcome);
+    }
+}

@@ -88,5 +88,6 @@ pub fn held_delivery(entry: LogEntry) -> DeliveryRecord {
         event_id: entry.logged.event.id().into(),
         event_type: entry.logged.event.event_type().into(),
         steps: vec![step],
+        was_delivered_earlier: false,
     }
 }

@@ -4,7 +4,7 @@ mod record;
 mod report;
 mod tallies;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bellhook_core::deliveries::{AttemptBatch, DeliveryRoute, Origin, PendingDelivery};
 use bellhook_core::events::LogEntry;
@@ -46,6 +46,8 @@ pub struct Outcomes<'a> {
     events_to_keep: Vec<LogEntry>,
     /// The failed deliveries that are worth one more attempt if the receiver comes back.
     revivable: Option<Revivable>,
+    /// The sequence numbers of the events that a replay has not got through.
+    undelivered_replays: BTreeSet<u64>,
     test_results: Vec<(Token, Step)>,
     /// How many deliveries have been attempted, held or skipped.
     reported_count: usize,
@@ -92,6 +94,7 @@ impl<'a> Outcomes<'a> {
             retries_by_slot: BTreeMap::new(),
             events_to_keep: Vec::new(),
             revivable: None,
+            undelivered_replays: BTreeSet::new(),
             test_results: Vec::new(),
             last_sequence: 0,
             reported_count: 0,
@@ -275,6 +278,9 @@ impl<'a> Outcomes<'a> {
         self.last_sequence = pending.logged.sequence;
         self.reported_count += 1;
         self.report.add(pending, &step);
+        if matches!(pending.origin, Origin::Replay(_)) && step.outcome != Outcome::Delivered {
+            self.undelivered_replays.extend(pending.events().map(|logged| logged.sequence));
+        }
         let is_resent = pending.origin.may_be_listed();
         let add = if is_resent { AttemptBatch::add_resent } else { AttemptBatch::add };
         for logged in &pending.rest_of_batch {

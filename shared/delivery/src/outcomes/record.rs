@@ -160,6 +160,10 @@ impl Outcomes<'_> {
     async fn store(mut self, repos: &OutcomeRepos) -> Result<bool> {
         let subscription = self.subscription;
         repos.deliveries.keep_listed_outcomes(subscription, &mut self.attempts).await?;
+        repos
+            .deliveries
+            .note_earlier_successes(&mut self.attempts, &self.undelivered_replays)
+            .await?;
         let user = &subscription.user_id;
         let report = self.report;
         report.log_delivered();

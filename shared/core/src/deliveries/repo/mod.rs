@@ -49,6 +49,9 @@ struct StoredStep {
     step: Step,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     mark: Option<TallyMark>,
+    /// The step is that of a replay which did not get through, and an earlier attempt did.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    was_delivered_earlier: bool,
 }
 
 /// The row of a failed or held delivery.

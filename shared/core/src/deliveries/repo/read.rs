@@ -19,9 +19,17 @@ const MAX_SCANNED: usize = 5_000;
 fn assemble(mut steps: Vec<StoredStep>) -> BTreeMap<u64, DeliveryRecord> {
     steps.sort_by_key(|stored| stored.step.at);
     let mut deliveries = BTreeMap::new();
-    for StoredStep { sequence, event_id, event_type, step, .. } in steps {
-        let new = DeliveryRecord { sequence, event_id, event_type, steps: Vec::new() };
-        deliveries.entry(sequence).or_insert(new).steps.push(step);
+    for StoredStep { sequence, event_id, event_type, step, was_delivered_earlier, .. } in steps {
+        let new = DeliveryRecord {
+            sequence,
+            event_id,
+            event_type,
+            steps: Vec::new(),
+            was_delivered_earlier,
+        };
+        let record = deliveries.entry(sequence).or_insert(new);
+        record.steps.push(step);
+        record.was_delivered_earlier |= was_delivered_earlier;
     }
     deliveries
 }

@@ -1,6 +1,6 @@
 //! Stores the attempts of one batch.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bellhook_model::delivery::{DeliveryRecord, Outcome, Resending, Step, UnsentDelivery};
 use bellhook_model::tally::Tally;
@@ -78,6 +78,7 @@ impl AttemptBatch {
             event_type: event.event_type().into(),
             step,
             mark: None,
+            was_delivered_earlier: false,
         });
     }
 
@@ -123,6 +124,24 @@ impl DeliveryRepo {
                 let listed = DeliveryRecord::from(UnsentDelivery::from(listing));
                 stored.step.outcome = listed.latest(subscription).outcome;
             }
+        }
+        Ok(())
+    }
+
+    /// A replay's step outlives the success that came before it. So the steps of `batch` for these
+    /// `sequences` note any such success, and the event goes on showing as delivered.
+    pub async fn note_earlier_successes(
+        &self,
+        batch: &mut AttemptBatch,
+        sequences: &BTreeSet<u64>,
+    ) -> Result<()> {
+        if sequences.is_empty() {
+            return Ok(());
+        }
+        let records = self.get_many(batch.subscription_id, sequences).await?;
+        for stored in batch.steps_by_group.values_mut().flatten() {
+            let record = records.get(&stored.sequence);
+            stored.was_delivered_earlier = record.is_some_and(DeliveryRecord::was_delivered);
         }
         Ok(())
     }
