@@ -162,6 +162,8 @@ async fn a_discarded_dead_letter_leaves_a_finished_delivery_as_it_is() {
     let receiver = Receiver::answering(500).await;
     let hook = app.webhook(&receiver, json!({ "retry_schedule": [], "auto_resume": false })).await;
     let letter = lose_a_delivery(&app).await;
+    // A replay waits this long for a first attempt that may be on the queue.
+    app.clock.advance(MINUTE);
     app.post(&format!("{}/replay", hook.path), json!({ "event_id": "lost" })).await;
     app.until_outcome("lost", "failed").await;
 

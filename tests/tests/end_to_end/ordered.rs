@@ -289,3 +289,26 @@ async fn a_skip_within_a_batch_shows_although_the_rest_of_the_batch_still_fails(
     app.until_outcome(&second_id, "skipped").await;
     app.until_field(&hook, "owed/events", 1).await;
 }
+
+#[tokio::test]
+async fn a_replay_counts_once_a_blocking_event_that_a_resumption_has_only_just_left_out() {
+    let fields = json!({ "retry_schedule": [], "auto_resume": false });
+    let Ordered { app, receiver, hook } = ordered(fields).await;
+    receiver.answer(500);
+    let event_id = app.publish(json!({})).await;
+    app.until_outcome(&event_id, "failed").await;
+    until_idle(&app).await;
+    receiver.answer(200);
+
+    // The backlog job cannot skip the blocking event until the replay exists.
+    app.faults.fail("write backlogs/", Phase::Before, u32::MAX);
+    app.patch(&hook.path, json!({ "active": false })).await;
+    app.patch(&hook.path, json!({ "active": true, "catch_up": false })).await;
+    let started = app.post(&format!("{}/replay", hook.path), json!({ "failed": true })).await;
+    app.faults.clear();
+
+    let path = format!("{}/replays/{}", hook.path, text(&started["replay_id"]));
+    let is_done = async || Some(app.get(&path).await).filter(|replay| replay["status"] == "done");
+    let done = app.fast_forward(SECOND * 5, "the replay to end", is_done).await;
+    assert_eq!(done["summary"], "Delivered 1 of 1.");
+}

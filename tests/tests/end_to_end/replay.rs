@@ -384,3 +384,27 @@ async fn an_event_whose_replay_did_not_get_through_stays_delivered_after_its_suc
         assert_eq!(delivery["replay_outcome"], replay_outcome);
     }
 }
+
+#[tokio::test]
+async fn a_replay_does_not_repeat_a_first_attempt_that_is_in_flight() {
+    for is_ordered in [false, true] {
+        let app = App::start().await;
+        let receiver = Receiver::start().await;
+        let fields = json!({ "ordered": is_ordered, "timeout_seconds": 30 });
+        let hook = app.webhook(&receiver, fields).await;
+        app.clock.advance(SECOND);
+        let held_answer = receiver.hold_next_answer();
+        app.publish_numbers(0..1).await;
+        receiver.wait_for(1).await;
+
+        let started =
+            app.post(&format!("{}/replay", hook.path), json!({ "from_sequence": 1 })).await;
+        // A request's duration is real time, and an answer within a second counts as given already.
+        tokio::time::sleep(Duration::from_millis(1_200)).await;
+        drop(held_answer);
+
+        let path = format!("{}/replays/{}", hook.path, text(&started["replay_id"]));
+        assert_eq!(app.until(&path, "/status", "done").await["summary"], "Delivered 1 of 1.");
+        assert_eq!(receiver.count(), 1);
+    }
+}

@@ -62,7 +62,10 @@ impl Planner<'_> {
             }
             // Some of these events may be listed as unsent, so a scan has to wait for them.
             self.scan = None;
-            deliveries = self.replay_log(view, &mut replay, room).await?;
+            let Some(claimed) = self.replay_log(view, &mut replay, room).await? else {
+                return Ok(None);
+            };
+            deliveries = claimed;
         }
         replay.queued += deliveries.iter().flat_map(PendingDelivery::events).count() as u64;
         self.commit_claim(view, deliveries, room, Some(&replay)).await.map(Some)
@@ -95,18 +98,22 @@ impl Planner<'_> {
         Ok(deliveries)
     }
 
-    /// Returns the replay's next deliveries from the log, and moves the replay past them.
+    /// Returns the replay's next deliveries from the log, and moves the replay past them. Returns
+    /// `None` if the replay has to wait.
     async fn replay_log(
         &mut self,
         view: &View,
         replay: &mut Replay,
         room: Room,
-    ) -> Result<Vec<PendingDelivery>> {
+    ) -> Result<Option<Vec<PendingDelivery>>> {
         let mut page = self.gather(view, replay.log, room).await?;
         let sequences = page.entries.iter().map(|entry| entry.logged.sequence).collect();
         let records = self.repos.deliveries.get_many(self.id, &sequences).await?;
+        if self.wait_for_pushed_jobs(view, &page.entries, &records) {
+            return Ok(None);
+        }
         if self.expedite_for_replay(view, replay, &records) {
-            return Ok(Vec::new());
+            return Ok(Some(Vec::new()));
         }
         let examined = page.through.saturating_sub(replay.log.after + page.expired.len());
         replay.not_matched += examined.saturating_sub(page.entries.len() as u64);
@@ -114,19 +121,15 @@ impl Planner<'_> {
         replay.record_expired(page.expired);
 
         page.entries.retain(|entry| {
-            let Some(record) = records.get(&entry.logged.sequence) else { return true };
-            // A resumption may have left a delivery out just before the replay asked for it. Its skip
-            // is recorded later, and is not the replay's result.
-            let was_left_out = record.last_step().outcome == Outcome::Skipped
-                && !view.since_left_out().contains(record.sequence);
-            was_left_out || !count_if_already_owed(replay, record, view.now)
+            let record = records.get(&entry.logged.sequence);
+            !record.is_some_and(|record| count_if_already_owed(view, replay, record))
         });
         let origin = Origin::Replay(replay.id);
         let mut deliveries = to_deliveries(page.entries, origin, view.batch_size());
         for pending in &mut deliveries {
             pending.queued_at = view.now;
         }
-        Ok(deliveries)
+        Ok(Some(deliveries))
     }
 
     async fn claim_for_revival(&mut self, view: &View, room: Room) -> Result<Option<Step>> {

@@ -159,6 +159,8 @@ pub struct Planner<'a> {
     /// Pushed jobs have left first attempts to this run.
     has_overflowed: bool,
     has_looked_for_late_retries: bool,
+    /// When a replay that waits for a pushed job is to look again.
+    replay_waits_until: Option<Timestamp>,
     scan: Option<Scan>,
     /// Replays and the log take turns, so that a long replay does not hold back new events.
     is_logs_turn: bool,
@@ -184,6 +186,7 @@ impl<'a> Planner<'a> {
             in_hand: BTreeMap::new(),
             has_overflowed: false,
             has_looked_for_late_retries: false,
+            replay_waits_until: None,
             scan: None,
             is_logs_turn: false,
             ready_turns: 0,
@@ -325,6 +328,7 @@ impl<'a> Planner<'a> {
             retry_at.filter(|due| takes_retries && *due < Timestamp::MAX),
             self.blocking_retry_at(view).await?,
             self.next_probe_at(view, owes_events),
+            self.replay_waits_until,
             self.lease.progress.keep_at,
         ];
         let until = times.into_iter().flatten().min();
