@@ -360,6 +360,10 @@ async fn events_that_were_waiting_their_turn_when_a_pause_began_are_listed_as_he
         app.get(&format!("{}/deliveries?outcome=held", hook.path)).await["deliveries"].take();
     assert_eq!(held.as_array().unwrap().len(), 10 - receiver.count());
     assert_mentions(&held[0]["reason"], "resuming it sends this");
+
+    app.delete(&hook.path).await;
+    let page = app.get(&format!("{}/deliveries?outcome=held", hook.path)).await;
+    assert_eq!(page["deliveries"], json!([]));
 }
 
 #[tokio::test]

@@ -218,7 +218,8 @@ impl DeliveryLister {
         before: u64,
         wanted: usize,
     ) -> ApiResult<HeldPage> {
-        if subscription.is_active() && self.waiting_reason.is_none() {
+        let has_reason_to_wait = !subscription.is_active() || self.waiting_reason.is_some();
+        if !has_reason_to_wait || !subscription.can_have_deliveries() {
             return Ok(HeldPage::default());
         }
         let mut page =
