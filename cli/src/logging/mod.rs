@@ -1,9 +1,13 @@
 //! Sends the log to standard error: as text at a terminal, and otherwise as JSON.
 
+mod span_fields;
+
 use std::io::{IsTerminal, stderr};
 
 use bellhook_model::Invalid;
 use tracing_subscriber::EnvFilter;
+
+use span_fields::SpanFields;
 
 /// The filter for commands whose own output would be lost among log lines.
 pub const ERRORS_ONLY: &str = "error";
@@ -20,7 +24,7 @@ pub fn start(filter: &str) -> Result<(), Invalid> {
     if stderr().is_terminal() {
         logger.init();
     } else {
-        logger.json().flatten_event(true).init();
+        logger.json().flatten_event(true).fmt_fields(SpanFields).init();
     }
     Ok(())
 }
