@@ -81,7 +81,7 @@ impl Outbound {
         let Post { mut url, by_admin, user, headers, body, timeout, answer_limit } = post;
         let guard = self.guard(by_admin);
         guard.check_url(&url)?;
-        let request = json_request(&mut url, headers, body)?;
+        let mut request = json_request(&mut url, headers, body)?;
         let key = PoolKey::new(&url, by_admin);
 
         let started = Instant::now();
@@ -92,10 +92,12 @@ impl Outbound {
 
         let exchange = async {
             if let Some(mut connection) = self.pool.take(&key) {
-                match connection.send(request.clone()).await {
+                // The copy is the one that waits, because hyper would have to enlarge its headers.
+                let copy = request.clone();
+                match connection.send(request).await {
                     Ok(response) => return Ok((connection, response)),
                     Err(error) if connection.has_answer_begun() => return Err(error),
-                    Err(_stale) => {}
+                    Err(_stale) => request = copy,
                 }
             }
             self.pool.make_room();

@@ -4,11 +4,14 @@
 //! A subscription with a `sync_peer_id` posts to a *sync peer*, another instance of the user's
 //! application. The peer is told which entity changed, and is not sent the event.
 
+use std::fmt::{Display, Write};
+
 use async_trait::async_trait;
 use bellhook_model::address::without_password;
 use bellhook_model::json::Canonical;
 use bellhook_model::{Event, Invalid, Timestamp};
 use bellhook_outbound::{Answer, Outbound, has_credentials};
+use bytes::BytesMut;
 use http::header::USER_AGENT;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
@@ -93,7 +96,20 @@ pub fn has_two_authorizations<'a>(
 // The message
 
 /// Room for our own headers is reserved at once, so that the map does not grow as they are added.
-const OWN_HEADER_COUNT: usize = 11;
+const OWN_HEADER_COUNT: usize = 13;
+const OWN_HEADER_BYTES: usize = 320;
+
+const WEBHOOK_ID: HeaderName = HeaderName::from_static("webhook-id");
+const WEBHOOK_TIMESTAMP: HeaderName = HeaderName::from_static("webhook-timestamp");
+const WEBHOOK_SIGNATURE: HeaderName = HeaderName::from_static("webhook-signature");
+const SEQUENCE: HeaderName = HeaderName::from_static("bellhook-sequence");
+const PREVIOUS_SEQUENCE: HeaderName = HeaderName::from_static("bellhook-previous-sequence");
+
+// Receivers that were written for Neotoma, which Bellhook replaces, read these headers.
+const NEOTOMA_EVENT: HeaderName = HeaderName::from_static("x-neotoma-event");
+const NEOTOMA_DELIVERY: HeaderName = HeaderName::from_static("x-neotoma-delivery");
+const NEOTOMA_SIGNATURE: HeaderName = HeaderName::from_static("x-neotoma-signature-256");
+const NEOTOMA_SYNC_SIGNATURE: HeaderName = HeaderName::from_static("x-neotoma-sync-signature-256");
 
 /// The type by which a receiver can tell a batch from a single event.
 const BATCH_EVENT_TYPE: &str = "bellhook.batch";
@@ -129,24 +145,21 @@ fn signed_request(
         None => json::body(to, first)?,
     };
     let id = id.to_string();
-    let event_type = utf8_percent_encode(event_type, CONTROLS).to_string();
 
-    let mut headers = to.headers.clone();
-    headers.reserve(OWN_HEADER_COUNT);
+    let mut headers = OwnHeaders::added_to(&to.headers);
     add_signatures(&mut headers, to, &id, body.as_bytes(), now);
     // A batch gives its last event, which the next request names as the previous one.
     if let Content::Event(last) = payloads[payloads.len() - 1].content {
-        set_header(&mut headers, "bellhook-sequence", last.sequence.to_string());
+        headers.set(SEQUENCE, last.sequence);
     }
     if let Some(previous) = first.previous_sequence {
-        set_header(&mut headers, "bellhook-previous-sequence", previous.to_string());
+        headers.set(PREVIOUS_SEQUENCE, previous);
     }
-    // Receivers that were written for Neotoma, which Bellhook replaces, read these two headers.
-    set_header(&mut headers, "x-neotoma-event", event_type);
-    set_header(&mut headers, "x-neotoma-delivery", id.clone());
-    set_header(&mut headers, "webhook-id", id);
-    set_header(&mut headers, "webhook-timestamp", now.seconds().to_string());
-    Ok(Request { url: to.http_url(), headers, body })
+    headers.set(NEOTOMA_EVENT, utf8_percent_encode(event_type, CONTROLS));
+    headers.set(NEOTOMA_DELIVERY, &id);
+    headers.set(WEBHOOK_ID, &id);
+    headers.set(WEBHOOK_TIMESTAMP, now.seconds());
+    Ok(Request { url: to.http_url(), headers: headers.all, body })
 }
 
 fn batch_body(to: &Destination, payloads: &[Payload<'_>]) -> Result<String, Invalid> {
@@ -163,7 +176,7 @@ fn batch_body(to: &Destination, payloads: &[Payload<'_>]) -> Result<String, Inva
 
 /// Signs with the current secret, and with each replaced secret that has not yet expired.
 fn add_signatures(
-    headers: &mut HeaderMap,
+    headers: &mut OwnHeaders,
     to: &Destination,
     id: &str,
     body: &[u8],
@@ -175,11 +188,10 @@ fn add_signatures(
     for (position, retiring) in still_signing.enumerate() {
         standard_signatures.push(' ');
         standard_signatures.push_str(&retiring.signer.sign_standard(id, now.seconds(), body));
-        let signature = retiring.signer.sign_body(body).try_into().expect("a signature is ASCII");
-        headers.insert(previous_signature_header(position), signature);
+        headers.set(previous_signature_header(position), retiring.signer.sign_body(body));
     }
-    set_header(headers, "webhook-signature", standard_signatures);
-    set_header(headers, "x-neotoma-signature-256", signer.sign_body(body));
+    headers.set(WEBHOOK_SIGNATURE, standard_signatures);
+    headers.set(NEOTOMA_SIGNATURE, signer.sign_body(body));
 }
 
 /// Names the header for a replaced secret's signature of the body. The oldest secret has the name
@@ -206,16 +218,32 @@ fn peer_request(to: &Destination, peer: &PeerRoute, event: &Event) -> Request {
 
     let mut url = to.http_url();
     url.set_path(&format!("{}/sync/webhook", url.path().trim_end_matches('/')));
-    let mut headers = to.headers.clone();
+    let mut headers = OwnHeaders::added_to(&to.headers);
     if let Some(signer) = &to.signer {
-        set_header(&mut headers, "x-neotoma-sync-signature-256", signer.sign_body(body.as_bytes()));
+        headers.set(NEOTOMA_SYNC_SIGNATURE, signer.sign_body(body.as_bytes()));
     }
-    Request { url, headers, body }
+    Request { url, headers: headers.all, body }
 }
 
-fn set_header(headers: &mut HeaderMap, name: &'static str, value: String) {
-    let value = HeaderValue::try_from(value).expect("our headers are ASCII");
-    headers.insert(HeaderName::from_static(name), value);
+/// A request's headers, while ours are added to the user's.
+struct OwnHeaders {
+    all: HeaderMap,
+    /// The values share this buffer, so that neither making nor copying one allocates.
+    buffer: BytesMut,
+}
+
+impl OwnHeaders {
+    fn added_to(users_headers: &HeaderMap) -> Self {
+        let mut all = users_headers.clone();
+        all.reserve(OWN_HEADER_COUNT);
+        Self { all, buffer: BytesMut::with_capacity(OWN_HEADER_BYTES) }
+    }
+
+    fn set(&mut self, name: HeaderName, value: impl Display) {
+        write!(self.buffer, "{value}").expect("the buffer grows as needed");
+        let value = HeaderValue::from_maybe_shared(self.buffer.split().freeze());
+        self.all.insert(name, value.expect("our headers are ASCII"));
+    }
 }
 
 // Sending, and the answers
