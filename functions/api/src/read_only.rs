@@ -15,5 +15,5 @@ pub fn parse_ignoring<T: DeserializeOwned>(
     fields.retain(|name, _| !read_only.contains(&name.as_str()));
     let writable =
         Canonical::of(&fields).map_err(|error| Invalid::new("", format!("the body {error}")))?;
-    RawJson(writable).parse()
+    RawJson(writable.into()).parse()
 }

@@ -149,7 +149,7 @@ pub fn fields_of(value: &impl Serialize) -> Fields {
 
 /// Reads the fields as a request's type, with the errors that its route would give.
 pub fn parse<T: DeserializeOwned>(fields: &Fields) -> Result<T, Invalid> {
-    RawJson(json(fields)).parse()
+    RawJson(json(fields).into()).parse()
 }
 
 /// Returns a secret's text, or null if it cannot be decrypted, so that any value replaces it.

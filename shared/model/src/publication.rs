@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::event::{NOTICE_PREFIX, STELLAR_PREFIX};
 use crate::ids::EventIdSeed;
-use crate::json::{BadJson, Canonical, Json, MAX_DEPTH};
+use crate::json::{BadJson, Canonical, CanonicalText, Json, MAX_DEPTH, Object};
 use crate::{Event, Invalid, Timestamp, UserId};
 
 pub const MAX_BATCH: usize = 1_000;
@@ -27,43 +27,49 @@ const EVENTBRIDGE_FIELDS: [(&str, &str); 6] = [
 /// The body of `POST /events`: one event, or a batch as `{"events":[...]}`.
 pub struct Publication<'a> {
     /// The events as they were sent, before validation and defaults.
-    drafts: Vec<Json<'a>>,
+    drafts: Vec<Object<'a>>,
     is_batch: bool,
 }
 
 impl<'a> Publication<'a> {
-    /// `body` must come from [`Canonical::parse_wrapped`] with [`BATCH_WRAPPING`].
+    /// `body` must come from [`CanonicalText::parse_wrapped`] with [`BATCH_WRAPPING`].
     pub fn new(body: Json<'a>) -> Result<Self, Invalid> {
-        if !body.is_object() {
+        let Some(body) = Object::new(body) else {
             return Err(Invalid::new("", r#"send one event, or a batch as {"events":[...]}"#));
-        }
+        };
         // A single event may have a field of its own called `events`.
         if body.get("event_type").is_none()
             && let Some(events) = body.get("events")
         {
-            return Self::batch(body, events);
+            return Self::batch(&body, events);
         }
         Self::single(body)
     }
 
-    fn single(event: Json<'a>) -> Result<Self, Invalid> {
+    fn single(event: Object<'a>) -> Result<Self, Invalid> {
         // Parsing allowed for a batch's extra levels, so the depth is checked again. Counting
         // brackets is much faster than measuring the depth, and settles it for most events.
-        let bracket_count = memchr::memchr2_iter(b'{', b'[', event.text().as_bytes()).count();
-        if bracket_count > MAX_DEPTH && event.depth() > MAX_DEPTH {
+        let json = event.json();
+        let bracket_count = memchr::memchr2_iter(b'{', b'[', json.text().as_bytes()).count();
+        if bracket_count > MAX_DEPTH && json.depth() > MAX_DEPTH {
             return Err(Invalid::new("", format!("the event {}", BadJson::TooDeep)));
         }
         Ok(Self { drafts: vec![event], is_batch: false })
     }
 
-    fn batch(body: Json<'a>, events: Json<'a>) -> Result<Self, Invalid> {
+    fn batch(body: &Object<'a>, events: Json<'a>) -> Result<Self, Invalid> {
         if let Some((name, _)) = body.members().find(|(name, _)| name != "events") {
             return Err(Invalid::new(name, "belongs on each event, not beside `events`"));
         }
-        let drafts: Vec<_> = events.items().take(MAX_BATCH + 1).collect();
-        if !(1..=MAX_BATCH).contains(&drafts.len()) {
+        let items: Vec<_> = events.items().take(MAX_BATCH + 1).collect();
+        if !(1..=MAX_BATCH).contains(&items.len()) {
             let problem = format!("must be an array of 1 to {MAX_BATCH} events");
             return Err(Invalid::new("events", problem));
+        }
+        let mut drafts = Vec::with_capacity(items.len());
+        for (position, item) in items.into_iter().enumerate() {
+            let not_an_object = || Invalid::new(format!("events.{position}"), "must be an object");
+            drafts.push(Object::new(item).ok_or_else(not_an_object)?);
         }
         Ok(Self { drafts, is_batch: true })
     }
@@ -84,7 +90,7 @@ impl<'a> Publication<'a> {
         let now = now.to_string();
         let mut events = Vec::with_capacity(self.drafts.len());
         for (position, draft) in (0..).zip(&self.drafts) {
-            let event = complete(*draft, default_user, &ids.id(position), &now)
+            let event = complete(draft, default_user, &ids.id(position), &now)
                 .map_err(|invalid| self.locate(invalid, position))?;
             events.push(event);
         }
@@ -108,12 +114,12 @@ pub fn from_aws(payload: &str, now: Timestamp) -> Result<Vec<(UserId, Event)>, I
     publication.events(&UserId::global(), EventIdSeed::new(now), now)
 }
 
-fn parse_body(text: &str) -> Result<Canonical, Invalid> {
-    Canonical::parse_wrapped(text, BATCH_WRAPPING)
+fn parse_body(text: &str) -> Result<CanonicalText, Invalid> {
+    CanonicalText::parse_wrapped(text, BATCH_WRAPPING)
         .map_err(|error| Invalid::new("", error.to_string()))
 }
 
-fn convert_eventbridge_event(event: Json<'_>) -> Result<Canonical, Invalid> {
+fn convert_eventbridge_event(event: Json<'_>) -> Result<CanonicalText, Invalid> {
     if event.str_at("source").as_deref() == Some("bellhook") {
         return Err(Invalid::new(
             "source",
@@ -131,14 +137,11 @@ fn convert_eventbridge_event(event: Json<'_>) -> Result<Canonical, Invalid> {
 
 /// Validates one event, and adds `event_id`, `timestamp` and `user_id` where they are absent or null.
 fn complete(
-    draft: Json<'_>,
+    draft: &Object<'_>,
     default_user: &UserId,
     default_id: &str,
     now: &str,
 ) -> Result<(UserId, Event), Invalid> {
-    if !draft.is_object() {
-        return Err(Invalid::new("", "must be an object"));
-    }
     let mut user = default_user.clone();
     let mut defaults =
         vec![("event_id", default_id), ("timestamp", now), ("user_id", default_user.as_str())];

@@ -5,7 +5,7 @@ use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use bellhook_model::Invalid;
-use bellhook_model::json::{BadJson, Canonical};
+use bellhook_model::json::{BadJson, CanonicalText};
 use bellhook_model::publication::BATCH_WRAPPING;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -18,13 +18,13 @@ const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// A JSON body in canonical form. An empty body counts as `{}`. The content type is ignored,
 /// because `curl -d` sends a wrong one.
-pub struct RawJson(pub Canonical);
+pub struct RawJson(pub CanonicalText);
 
 impl<S: Sync> FromRequest<S> for RawJson {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> ApiResult<Self> {
-        read_json(request, Canonical::parse_wrapped).await
+        read_json(request, CanonicalText::parse_wrapped).await
     }
 }
 
@@ -36,13 +36,13 @@ impl<S: Sync> FromRequest<S> for StrictJson {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> ApiResult<Self> {
-        read_json(request, Canonical::parse_strictly).await.map(Self)
+        read_json(request, CanonicalText::parse_strictly).await.map(Self)
     }
 }
 
 async fn read_json(
     request: Request,
-    parse: fn(&str, usize) -> Result<Canonical, BadJson>,
+    parse: fn(&str, usize) -> Result<CanonicalText, BadJson>,
 ) -> ApiResult<RawJson> {
     let bytes = read_body(request).await?;
     let text = str::from_utf8(&bytes)

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use bellhook_model::ids::{EventIdSeed, derived_event_id, digest};
-use bellhook_model::json::Canonical;
+use bellhook_model::json::{Canonical, Object};
 use bellhook_model::publication::Publication;
 use bellhook_model::{Invalid, Timestamp, UserId};
 use serde::Deserialize;
@@ -130,8 +130,8 @@ fn add_missing_ids(mut events: Vec<Canonical>, salt: &str) -> Vec<Canonical> {
     for (position, event) in events.iter_mut().enumerate() {
         if event.view().str_at("event_id").is_none() {
             let id = derived_event_id(&[&file_digest, &(position as u64).to_be_bytes()]);
-            *event =
-                Canonical::extend(event.view(), &[("event_id", &id)]).expect("an id is a string");
+            let object = Object::new(event.view()).expect("the event was validated");
+            *event = Canonical::extend(&object, &[("event_id", &id)]).expect("an id is a string");
         }
     }
     events

@@ -1,34 +1,13 @@
-//! Rewrites JSON in the canonical form of RFC 8785: sorted keys, no spaces and minimal escapes.
-//!
-//! There is one difference. A number that the RFC would round to a float keeps its digits.
+//! Canonical JSON that can be part of a stored row, a message or an answer.
 
-use std::fmt::Write;
-use std::ops::Range;
-
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Decimal, Json, scan};
-
-pub const MAX_DEPTH: usize = 64;
-
-/// A float holds any integer of this many digits exactly, so such an integer is already canonical.
-const MAX_EXACT_DIGITS: usize = 15;
+use super::rewrite::write_object;
+use super::{BadJson, CanonicalText, Json, Object};
 
 /// How much room to reserve for each member that [`Canonical::extend`] adds.
 const TYPICAL_MEMBER_BYTES: usize = 64;
-
-#[derive(Debug, thiserror::Error)]
-pub enum BadJson {
-    #[error("is not valid JSON: {0}")]
-    Syntax(#[from] serde_json::Error),
-    #[error("is nested more than {MAX_DEPTH} levels deep")]
-    TooDeep,
-    /// This holds the key, with its quotes.
-    #[error("has the key {0} twice in one object; combine the two, since only one could count")]
-    RepeatedKey(String),
-}
 
 /// JSON text in canonical form.
 ///
@@ -43,29 +22,16 @@ impl Canonical {
         Self::parse_wrapped(text, 0)
     }
 
-    /// Allows `wrapping` more levels than [`MAX_DEPTH`], for a request or a page that holds events.
+    /// See [`CanonicalText::parse_wrapped`].
     pub fn parse_wrapped(text: &str, wrapping: usize) -> Result<Self, BadJson> {
-        Self::rewrite(text, wrapping, RepeatedKeys::KeepLast)
+        let CanonicalText(text) = CanonicalText::parse_wrapped(text, wrapping)?;
+        Ok(Self(RawValue::from_string(text)?))
     }
 
-    /// Is like [`Self::parse_wrapped`], but refuses a key that is repeated within an object. Use it
-    /// for settings, where dropping one of two conditions would change which events are sent.
+    /// See [`CanonicalText::parse_strictly`].
     pub fn parse_strictly(text: &str, wrapping: usize) -> Result<Self, BadJson> {
-        Self::rewrite(text, wrapping, RepeatedKeys::Refuse)
-    }
-
-    fn rewrite(text: &str, wrapping: usize, repeated_keys: RepeatedKeys) -> Result<Self, BadJson> {
-        // The rewriter relies on valid input, so serde_json checks the syntax first.
-        serde_json::from_str::<IgnoredAny>(text)?;
-        let mut rewriter = Rewriter {
-            rest: text,
-            out: String::with_capacity(text.len()),
-            members: Vec::new(),
-            unsorted: String::new(),
-            repeated_keys,
-        };
-        rewriter.value(MAX_DEPTH + wrapping)?;
-        Ok(Self(RawValue::from_string(rewriter.out)?))
+        let CanonicalText(text) = CanonicalText::parse_strictly(text, wrapping)?;
+        Ok(Self(RawValue::from_string(text)?))
     }
 
     pub fn of(value: &impl Serialize) -> Result<Self, BadJson> {
@@ -73,14 +39,15 @@ impl Canonical {
     }
 
     /// Copies an object and adds string members. Each replaces any member of the same name.
-    pub fn extend(object: Json<'_>, added: &[(&str, &str)]) -> Result<Self, BadJson> {
+    pub fn extend(object: &Object<'_>, added: &[(&str, &str)]) -> Result<Self, BadJson> {
         let mut quoted = Vec::with_capacity(added.len());
         for (key, value) in added {
             quoted.push((serde_json::to_string(key)?, serde_json::to_string(value)?));
         }
-        let mut members: Vec<(&str, &str)> = object.raw_members().collect();
+        let mut members: Vec<(&str, &str)> = Vec::with_capacity(object.members.len() + added.len());
+        members.extend_from_slice(&object.members);
         members.extend(quoted.iter().map(|(key, value)| (key.as_str(), value.as_str())));
-        let capacity = object.text().len() + TYPICAL_MEMBER_BYTES * added.len();
+        let capacity = object.json.text().len() + TYPICAL_MEMBER_BYTES * added.len();
         let mut out = String::with_capacity(capacity);
         write_object(&mut out, &mut members, |member| *member);
         Ok(Self(RawValue::from_string(out)?))
@@ -101,172 +68,8 @@ impl PartialEq for Canonical {
     }
 }
 
-/// Writes the members sorted by key. If a key is repeated, its last value wins.
-fn write_object<'a, M>(
-    out: &mut String,
-    members: &mut [M],
-    key_and_value: impl Fn(&M) -> (&'a str, &'a str),
-) {
-    let key_of = |member: &M| key_and_value(member).0;
-    members.sort_by(|a, b| scan::compare_keys(key_of(a), key_of(b)));
-    let groups = members.chunk_by(|a, b| key_of(a) == key_of(b));
-    out.push('{');
-    for (position, member) in groups.filter_map(<[M]>::last).enumerate() {
-        let (key, value) = key_and_value(member);
-        if position > 0 {
-            out.push(',');
-        }
-        out.push_str(key);
-        out.push(':');
-        out.push_str(value);
+impl From<Canonical> for CanonicalText {
+    fn from(json: Canonical) -> Self {
+        Self(Box::<str>::from(json.0).into())
     }
-    out.push('}');
-}
-
-/// Copies valid JSON from `rest` to `out` in canonical form.
-///
-/// All objects share the buffers `members` and `unsorted`, so that an object needs no allocation.
-struct Rewriter<'a> {
-    rest: &'a str,
-    out: String,
-    /// The members read so far of the objects that are still open, innermost last.
-    members: Vec<MemberSpans>,
-    /// The members of the object that is being closed, in their original order.
-    unsorted: String,
-    repeated_keys: RepeatedKeys,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum RepeatedKeys {
-    KeepLast,
-    Refuse,
-}
-
-/// Where a member's key and value are in [`Rewriter::out`].
-struct MemberSpans {
-    key: Range<usize>,
-    value: Range<usize>,
-}
-
-impl<'a> Rewriter<'a> {
-    /// Skips to the next token and returns its first byte. The text is valid, so commas and colons
-    /// can be skipped like spaces.
-    fn peek(&mut self) -> u8 {
-        let is_separator = |byte: &u8| matches!(byte, b' ' | b'\t' | b'\r' | b'\n' | b',' | b':');
-        let separator_length = self.rest.bytes().take_while(is_separator).count();
-        self.take(separator_length);
-        self.rest.as_bytes()[0]
-    }
-
-    fn take(&mut self, length: usize) -> &'a str {
-        let (token, rest) = self.rest.split_at(length);
-        self.rest = rest;
-        token
-    }
-
-    /// Rewrites the next value, and returns its span in `out`.
-    fn value(&mut self, levels_left: usize) -> Result<Range<usize>, BadJson> {
-        let start = self.out.len();
-        match self.peek() {
-            b'{' | b'[' if levels_left == 0 => return Err(BadJson::TooDeep),
-            b'{' => self.object(levels_left - 1)?,
-            b'[' => self.array(levels_left - 1)?,
-            first => {
-                let token = self.take(scan::value_length(self.rest));
-                match first {
-                    b'"' => write_string(&mut self.out, token),
-                    b't' | b'f' | b'n' => self.out.push_str(token),
-                    _ => write_number(&mut self.out, token),
-                }
-            }
-        }
-        Ok(start..self.out.len())
-    }
-
-    fn array(&mut self, levels_left: usize) -> Result<(), BadJson> {
-        self.take(1);
-        self.out.push('[');
-        let start = self.out.len();
-        while self.peek() != b']' {
-            if self.out.len() > start {
-                self.out.push(',');
-            }
-            self.value(levels_left)?;
-        }
-        self.take(1);
-        self.out.push(']');
-        Ok(())
-    }
-
-    fn object(&mut self, levels_left: usize) -> Result<(), BadJson> {
-        self.take(1);
-        let start = self.out.len();
-        let first_member = self.members.len();
-        while self.peek() != b'}' {
-            let key = self.value(levels_left)?;
-            let value = self.value(levels_left)?;
-            self.members.push(MemberSpans { key, value });
-        }
-        self.take(1);
-
-        // The members are in `out` in their original order. Move them out, and write them back sorted.
-        self.unsorted.clear();
-        self.unsorted.push_str(&self.out[start..]);
-        self.out.truncate(start);
-        let text = |span: &Range<usize>| &self.unsorted[span.start - start..span.end - start];
-        write_object(&mut self.out, &mut self.members[first_member..], |member| {
-            (text(&member.key), text(&member.value))
-        });
-        if self.repeated_keys == RepeatedKeys::Refuse {
-            // The members are sorted by now, so equal keys are neighbours.
-            for [left, right] in self.members[first_member..].array_windows() {
-                if text(&left.key) == text(&right.key) {
-                    return Err(BadJson::RepeatedKey(text(&left.key).into()));
-                }
-            }
-        }
-        self.members.truncate(first_member);
-        Ok(())
-    }
-}
-
-fn write_string(out: &mut String, literal: &str) {
-    if !literal.contains('\\') {
-        out.push_str(literal);
-        return;
-    }
-    let escape = |out: &mut String, unit: u32| {
-        write!(out, "\\u{unit:04x}").expect("writing to a string cannot fail");
-    };
-    out.push('"');
-    for character in char::decode_utf16(scan::code_units(literal)) {
-        match character {
-            Ok('"') => out.push_str("\\\""),
-            Ok('\\') => out.push_str("\\\\"),
-            Ok('\u{8}') => out.push_str("\\b"),
-            Ok('\t') => out.push_str("\\t"),
-            Ok('\n') => out.push_str("\\n"),
-            Ok('\u{c}') => out.push_str("\\f"),
-            Ok('\r') => out.push_str("\\r"),
-            Ok(control @ '\0'..' ') => escape(out, control.into()),
-            Ok(other) => out.push(other),
-            Err(error) => escape(out, error.unpaired_surrogate().into()),
-        }
-    }
-    out.push('"');
-}
-
-/// Writes the number as JavaScript would, unless that would change its value.
-fn write_number(out: &mut String, token: &str) {
-    if token.len() <= MAX_EXACT_DIGITS && token.bytes().all(|byte| byte.is_ascii_digit()) {
-        out.push_str(token);
-        return;
-    }
-    let mut buffer = ryu_js::Buffer::new();
-    let shortest = match token.parse::<f64>() {
-        Ok(float) if float.is_finite() => buffer.format(float),
-        _ => token,
-    };
-    let is_exact = Decimal::parse(shortest) == Decimal::parse(token);
-    out.push_str(if is_exact { shortest } else { token });
 }

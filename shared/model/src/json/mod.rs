@@ -5,9 +5,13 @@
 
 mod canonical;
 mod decimal;
+mod object;
+mod rewrite;
 mod scan;
 mod view;
 
-pub use canonical::{BadJson, Canonical, MAX_DEPTH};
+pub use canonical::Canonical;
 pub use decimal::{Decimal, Rounding};
+pub use object::Object;
+pub use rewrite::{BadJson, CanonicalText, MAX_DEPTH};
 pub use view::Json;

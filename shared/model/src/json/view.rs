@@ -112,7 +112,7 @@ impl<'a> Json<'a> {
     }
 }
 
-fn decode(literal: &str) -> Cow<'_, str> {
+pub(super) fn decode(literal: &str) -> Cow<'_, str> {
     if !literal.contains('\\') {
         return scan::unquoted(literal).into();
     }
