@@ -42,6 +42,7 @@ impl From<RawMessage> for Received {
             id: raw.id.unwrap_or_default(),
             group: raw.group.unwrap_or_default(),
             body: decode_body(raw.body.unwrap_or_default()),
+            original: None,
             is_redelivery: receive_count != Some(1),
         };
         Self {

@@ -19,7 +19,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::idle_clock::IdleClock;
 use crate::queue::SqliteQueue;
-use crate::schedule::{InFlightBatch, Limits, Next};
+use crate::schedule::{FastPathMessage, InFlightBatch, Limits, Next};
 
 const PAUSE_AFTER_STORAGE_ERROR: Duration = Duration::from_secs(1);
 const MAX_REDELIVERY_DELAY: Duration = Duration::from_secs(64);
@@ -46,7 +46,7 @@ impl Batch {
 }
 
 fn incoming(id: i64, group: &str, body: String, is_redelivery: bool) -> IncomingMessage {
-    IncomingMessage { id: id.to_string(), group: group.into(), body, is_redelivery }
+    IncomingMessage { id: id.to_string(), group: group.into(), body, original: None, is_redelivery }
 }
 
 enum Outcome {
@@ -86,12 +86,9 @@ impl SqliteQueue {
             let (group, batch) = match next {
                 Next::FromMemory { group, messages } => {
                     let mut batch = Batch::default();
-                    for message in messages {
-                        batch.push(
-                            message.id,
-                            0,
-                            incoming(message.id, &group, message.body, false),
-                        );
+                    for FastPathMessage { id, body, original } in messages {
+                        let message = incoming(id, &group, body, false);
+                        batch.push(id, 0, IncomingMessage { original, ..message });
                     }
                     (group, batch)
                 }

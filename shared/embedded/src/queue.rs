@@ -37,11 +37,12 @@ impl Queue for SqliteQueue {
         let sent_at = if queue.is_fifo { Timestamp::EPOCH } else { now };
         // The iterator is lazy on purpose: `admit` runs it under its lock, so that concurrent
         // senders get their ids in the order in which their messages are admitted.
-        let messages = messages.into_iter().map(|OutgoingMessage { body, group, delay }| Message {
+        let messages = messages.into_iter().map(|message| Message {
             id: self.next_id(),
-            group,
-            due: sent_at + delay,
-            body,
+            group: message.group,
+            due: sent_at + message.delay,
+            body: message.body,
+            original: message.original,
         });
 
         let schedule = &self.schedules[&queue];
@@ -144,7 +145,7 @@ impl Task for Insert {
     fn run(&mut self, connection: &Connection) -> rusqlite::Result<()> {
         let sql = "INSERT INTO messages (id, queue, grp, due, body) VALUES (?1, ?2, ?3, ?4, ?5)";
         let mut statement = connection.prepare_cached(sql)?;
-        for Message { id, group, due, body } in &self.messages {
+        for Message { id, group, due, body, .. } in &self.messages {
             statement.execute(params![id, self.queue.name, group, due.millis(), body])?;
         }
         Ok(())

@@ -6,13 +6,17 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+use crate::Original;
+
+#[derive(Debug, Clone)]
 pub struct IncomingMessage {
     /// The id stays the same when the message is redelivered, or moves to the dead-letter queue.
     pub id: String,
     /// Only a FIFO queue is sure to give the group with which the message was sent.
     pub group: String,
     pub body: String,
+    /// The sender's own value, if the message has not left the sender's process.
+    pub original: Option<Original>,
     /// Whether a consumer may already have worked on this message.
     pub is_redelivery: bool,
 }

@@ -82,5 +82,10 @@ pub async fn fast_forward_until(clock: &TestClock, what: &str, is_met: impl Asyn
 }
 
 pub fn message(group: &str, body: impl ToString) -> OutgoingMessage {
-    OutgoingMessage { body: body.to_string(), group: group.into(), delay: Duration::ZERO }
+    OutgoingMessage {
+        body: body.to_string(),
+        original: None,
+        group: group.into(),
+        delay: Duration::ZERO,
+    }
 }

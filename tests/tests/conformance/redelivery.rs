@@ -51,7 +51,9 @@ pub async fn only_the_failed_message_is_redelivered_and_only_after_a_delay(backe
     assert_eq!(good.len(), 1);
     assert_eq!(bad.len(), 2);
     assert!(!bad[0].is_redelivery);
-    assert_eq!(bad[1], IncomingMessage { is_redelivery: true, ..bad[0].clone() });
+    assert!(bad[1].is_redelivery);
+    assert_eq!(bad[1].id, bad[0].id);
+    assert_eq!(bad[1].group, bad[0].group);
 }
 
 pub async fn a_message_is_redelivered_if_its_consumer_crashes(backend: &Backend) {

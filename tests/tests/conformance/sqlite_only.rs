@@ -1,7 +1,7 @@
 //! Cases that only the embedded backend has: its fast path, and a restart.
 //!
-//! A message on the fast path is dispatched from memory while it is being stored. No consumer may
-//! be able to tell it from a message that was read from the file.
+//! A message on the fast path is dispatched from memory while it is being stored. Apart from its
+//! `original`, no consumer may be able to tell it from a message that was read from the file.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,7 +10,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bellhook_embedded::{Embedded, Limits};
 use bellhook_ports::{
-    Budget, Consumer, IncomingMessage, Key, MAX_RECEIVES, Queue, QueueId, Table, Write,
+    Budget, Consumer, IncomingMessage, Key, MAX_RECEIVES, OutgoingMessage, Queue, QueueId, Table,
+    Write,
 };
 use bellhook_tests::TestClock;
 use futures_util::future::join_all;
@@ -123,6 +124,27 @@ async fn no_write_is_stored_without_a_message_that_was_dispatched_before_it() {
     file.execute_batch("DROP TRIGGER no_room").unwrap();
     write().await.unwrap();
     assert_eq!(file.query_row("SELECT count(*) FROM messages", [], |row| row.get(0)), Ok(1));
+}
+
+#[tokio::test]
+async fn a_message_comes_with_its_original_only_from_memory() {
+    let folder = tempfile::tempdir().unwrap();
+    let clock = Arc::new(TestClock::default());
+    let embedded = sqlite::open(folder.path(), &clock);
+    let fail_once =
+        |_: &_, receives| if receives == 1 { Reaction::Fail } else { Reaction::Succeed };
+    let consumer = Arc::new(Recorder::new(STANDARD, fail_once));
+    feed(&embedded, STANDARD, &consumer, CancellationToken::new());
+    tokio::task::yield_now().await;
+
+    let seven = OutgoingMessage { original: Some(Arc::new(7_u8)), ..message("a", 7) };
+    embedded.queue.send(STANDARD, vec![seven]).await.unwrap();
+    drain(&embedded, STANDARD, &clock).await;
+
+    let [from_memory, from_file] = consumer.received().try_into().unwrap();
+    assert_eq!(from_memory.original.unwrap().downcast_ref(), Some(&7_u8));
+    assert!(from_file.original.is_none());
+    assert_eq!(from_file.body, "7");
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ use crate::queue::Envelope;
 /// Few enough that one slow job holds little up, and enough to make a message cheap.
 pub const MAX_DELIVERIES_PER_JOB: usize = 64;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DeliveryJob {
     /// Events for one subscription.

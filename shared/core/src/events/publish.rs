@@ -20,7 +20,7 @@ use crate::queue::{Envelope, Queues};
 const MAX_EVENTS_PER_MESSAGE: usize = 500;
 
 /// The body of a message on the event queue. All of its events belong to one user.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct AcceptedEvents {
     /// Identifies the message, so that fanout can tell a redelivery from a duplicate event id.
     pub token: Token,

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 /// The id of one receipt for each of some sources.
 pub type ReceiptIds = BTreeMap<SourceId, Token>;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Receipt {
     pub id: Token,
     /// The receipt of each source's message before this one, unless that is known to be logged.

@@ -10,6 +10,12 @@ const FORMAT: u8 = 1;
 /// The same as [`FORMAT`], but version 0.1 refuses to read it.
 const FENCED_FORMAT: u8 = 2;
 
+/// What an envelope can carry. A consumer gets either a clone of the body or its parsed JSON, so
+/// the two must be equal.
+pub trait Body: Serialize + DeserializeOwned + Clone + Send + Sync + 'static {}
+
+impl<T: Serialize + DeserializeOwned + Clone + Send + Sync + 'static> Body for T {}
+
 /// Carries everything needed to queue the body again, so a dead letter of any kind can be resent.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Envelope<T> {
@@ -55,13 +61,19 @@ impl<T: Serialize> Envelope<T> {
     }
 }
 
-impl<T: DeserializeOwned> Envelope<T> {
+impl<T: Body> Envelope<T> {
     pub fn of(message: &IncomingMessage) -> Result<Self> {
-        let mut envelope = Self::parse(&message.body)?;
+        let original = message.original.as_deref().and_then(|value| value.downcast_ref::<Self>());
+        let mut envelope = match original {
+            Some(envelope) => envelope.clone(),
+            None => Self::parse(&message.body)?,
+        };
         envelope.is_repeat |= message.is_redelivery;
         Ok(envelope)
     }
+}
 
+impl<T: DeserializeOwned> Envelope<T> {
     pub fn parse(text: &str) -> Result<Self> {
         match serde_json::from_str::<Self>(text) {
             Ok(envelope) if matches!(envelope.format, FORMAT | FENCED_FORMAT) => Ok(envelope),

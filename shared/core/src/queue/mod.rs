@@ -9,7 +9,7 @@ mod failure_causes;
 mod queues;
 
 pub use background::BackgroundJob;
-pub use envelope::Envelope;
+pub use envelope::{Body, Envelope};
 pub use failure_causes::FailureCauseRepo;
 pub(crate) use failure_causes::shorten_cause;
 pub use queues::{Queues, ReceivedBatch};

@@ -9,11 +9,9 @@ use bellhook_model::{QueueName, Timestamp, UserId};
 use bellhook_ports::{
     Backlog, IncomingMessage, MAX_DELAY, MAX_ITEMS, OutgoingMessage, Queue, Result,
 };
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::background::BackgroundJob;
-use super::envelope::Envelope;
+use super::envelope::{Body, Envelope};
 use super::failure_causes::FailureCauseRepo;
 use crate::environment::Environment;
 use crate::users::UserRepo;
@@ -57,7 +55,7 @@ impl Queues {
 
     /// Sends each envelope to the queue that it names. Order within a queue is kept, because each
     /// call is confirmed before the next is made.
-    pub async fn send<T: Serialize>(&self, envelopes: &[Envelope<T>]) -> Result<()> {
+    pub async fn send<T: Body>(&self, envelopes: &[Envelope<T>]) -> Result<()> {
         let now = self.env.now();
         for queue in QueueName::ALL {
             let mut batch = Vec::new();
@@ -94,10 +92,7 @@ impl Queues {
 
     /// Decodes a batch. Messages that are not yet due are queued again with a further delay,
     /// unless their user is being erased.
-    pub async fn receive<T>(&self, batch: Vec<IncomingMessage>) -> ReceivedBatch<T>
-    where
-        T: Serialize + DeserializeOwned,
-    {
+    pub async fn receive<T: Body>(&self, batch: Vec<IncomingMessage>) -> ReceivedBatch<T> {
         let now = self.env.now();
         let mut received = ReceivedBatch { due: Vec::new(), failed: Vec::new() };
         let mut early_ids = Vec::new();
@@ -161,13 +156,18 @@ impl Queues {
     }
 }
 
-fn to_message<T: Serialize>(envelope: &Envelope<T>, now: Timestamp) -> OutgoingMessage {
+fn to_message<T: Body>(envelope: &Envelope<T>, now: Timestamp) -> OutgoingMessage {
     let delay = if envelope.queue.is_fifo() {
         Duration::ZERO
     } else {
         envelope.due.since(now).min(MAX_DELAY)
     };
-    OutgoingMessage { body: envelope.to_json(), group: group_with_tenant(envelope), delay }
+    OutgoingMessage {
+        body: envelope.to_json(),
+        original: Some(Arc::new(envelope.clone())),
+        group: group_with_tenant(envelope),
+        delay,
+    }
 }
 
 /// Returns the group's name on the queue, in which the envelope's user is the

@@ -4,13 +4,12 @@ use bellhook_model::ids::EventIdSeed;
 use bellhook_model::{Event, QueueName, Timestamp, UserId};
 use bellhook_ports::Result;
 use futures_util::future::join_all;
-use serde::Serialize;
 use serde_json::json;
 
 use super::repo::RefusedMessage;
 use crate::deliveries::DeliveryJob;
 use crate::events::AcceptedEvents;
-use crate::queue::{BackgroundJob, Envelope, Queues};
+use crate::queue::{BackgroundJob, Body, Envelope, Queues};
 
 /// Returns the messages that could not be queued. One failure does not hold back the others.
 pub async fn send_self_check(
@@ -53,7 +52,7 @@ impl Sender<'_> {
         }
     }
 
-    async fn send_body(&self, queue: QueueName, body: impl Serialize) -> Result<()> {
+    async fn send_body(&self, queue: QueueName, body: impl Body) -> Result<()> {
         let group = self.user.to_string();
         self.queues.send(&[Envelope::new(queue, group, self.user.clone(), self.now, body)]).await
     }

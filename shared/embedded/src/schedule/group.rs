@@ -2,7 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use bellhook_ports::{Backlog, Timestamp};
+use bellhook_ports::{Backlog, Original, Timestamp};
 
 use super::Message;
 use super::limits::{Limits, Load};
@@ -10,6 +10,7 @@ use super::limits::{Limits, Load};
 pub struct FastPathMessage {
     pub id: i64,
     pub body: String,
+    pub original: Option<Original>,
 }
 
 /// Where a group's next batch comes from.
@@ -93,7 +94,11 @@ impl Group {
             self.not_before = self.not_before.max(now);
         }
         self.claimed.insert(message.id);
-        self.fast_path.push_back(FastPathMessage { id: message.id, body: message.body.clone() });
+        self.fast_path.push_back(FastPathMessage {
+            id: message.id,
+            body: message.body.clone(),
+            original: message.original.clone(),
+        });
         self.fast_path_bytes += message.body.len();
         true
     }

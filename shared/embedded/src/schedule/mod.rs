@@ -16,10 +16,11 @@ mod tenant;
 mod tests;
 mod waiting_list;
 
-use bellhook_ports::Timestamp;
+use bellhook_ports::{Original, Timestamp};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
+pub use self::group::FastPathMessage;
 pub use self::limits::Limits;
 use self::state::State;
 pub use self::state::{InFlightBatch, Next};
@@ -29,6 +30,7 @@ pub struct Message {
     pub group: String,
     pub due: Timestamp,
     pub body: String,
+    pub original: Option<Original>,
 }
 
 /// Shares a queue's [`State`] among its senders, its dispatcher and the writer.

@@ -199,6 +199,7 @@ impl Messages {
                 id: message.id.clone(),
                 group: message.group.to_string(),
                 body: message.body.clone(),
+                original: None,
                 is_redelivery: message.receive_count > 1,
             },
             receipt: format!("{number}/{}", message.receive_count),

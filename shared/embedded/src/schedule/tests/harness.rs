@@ -61,7 +61,8 @@ impl Harness {
     pub fn send_delayed(&mut self, group: &str, bytes: usize, delay: Duration) {
         let due = self.now + delay;
         let id = self.insert(group, due, bytes);
-        let message = Message { id, group: group.into(), due, body: "x".repeat(bytes) };
+        let message =
+            Message { id, group: group.into(), due, body: "x".repeat(bytes), original: None };
         self.state.try_fast_path(&message, self.now);
         self.state.insert_succeeded(&[message]);
     }
