@@ -375,3 +375,21 @@ fn a_source_gets_past_a_gap_or_a_reset_on_an_rpc_that_allows_one_call_a_second()
         });
     }
 }
+
+/// The sources take two requests, and the new network has already passed their cursor.
+#[test]
+fn every_source_reads_a_new_network_from_its_start() {
+    in_virtual_time(0, async {
+        let scenario = Scenario::new(26, Provider::default()).await;
+        sleep(LEDGER_INTERVAL).await;
+        scenario.world.chain.lock().reset(10);
+        scenario.emit(140);
+        scenario.start_poller();
+        sleep(MINUTE).await;
+
+        for source in scenario.sources().await {
+            assert!(scenario.is_at_tip(&source), "{source:?}");
+            assert_eq!((source.resets, source.events_queued), (1, 1));
+        }
+    });
+}

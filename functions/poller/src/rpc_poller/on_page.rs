@@ -21,6 +21,10 @@ impl RpcPoller {
     pub(super) async fn on_page(&mut self, request: &Request, fetched: &FetchedPage) {
         let page = &fetched.events;
         self.nodes.record_answer(self.repos.env.now());
+        // A reset moves cursors back, so a page that was requested before it would skip ledgers.
+        if !request.sources().all(|id| self.sources[&id].is_at(request.track, request.cursor)) {
+            return;
+        }
         let latest = page.latest();
         if request.sources().any(|id| self.sources[&id].is_of_older_network(latest)) {
             let message = "the node still serves the network from before its reset";

@@ -124,6 +124,10 @@ impl TrackedSource {
         self.cursor(track)
     }
 
+    pub fn is_at(&self, track: Track, cursor: Cursor) -> bool {
+        self.cursor(track) == Some(cursor)
+    }
+
     pub fn is_backing_off(&self, track: Track, now: Timestamp) -> bool {
         self.attempts(track).not_before > now
     }
