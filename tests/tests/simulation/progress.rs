@@ -85,6 +85,14 @@ impl Scenario {
         source.cursor == Cursor::end_of(self.world.chain.lock().latest)
     }
 
+    /// Returns how many `getEvents` calls are made in the next twenty seconds.
+    async fn calls_in_twenty_seconds(&self) -> usize {
+        let calls = || self.world.chain.lock().count("getEvents");
+        let calls_before = calls();
+        sleep(Duration::from_secs(20)).await;
+        calls() - calls_before
+    }
+
     fn status(&self, source: &Source) -> SourceStatus {
         source.status(self.core.env.now()).status
     }
@@ -391,5 +399,40 @@ fn every_source_reads_a_new_network_from_its_start() {
             assert!(scenario.is_at_tip(&source), "{source:?}");
             assert_eq!((source.resets, source.events_queued), (1, 1));
         }
+    });
+}
+
+#[test]
+fn the_poller_goes_back_to_one_call_a_second_after_a_reset() {
+    in_virtual_time(0, async {
+        let scenario = Scenario::new(100, Provider::default()).await;
+        scenario.world.chain.lock().close(5_000);
+        scenario.start_poller();
+        sleep(MINUTE).await;
+        scenario.world.chain.lock().reset(50);
+        sleep(MINUTE).await;
+
+        assert!(scenario.sources().await.iter().all(|source| scenario.is_at_tip(source)));
+        let calls = scenario.calls_in_twenty_seconds().await;
+        assert!(calls <= 21, "{calls}");
+    });
+}
+
+/// A backfill ends at the highest ledger that any node has shown, which this one has yet to reach.
+#[test]
+fn a_backfill_that_waits_for_its_node_makes_one_call_a_second() {
+    in_virtual_time(0, async {
+        let scenario = Scenario::new(1, Provider::default()).await;
+        let backfill = Backfill::new(50, 105, scenario.core.env.now());
+        let source = scenario.sources().await.remove(0);
+        scenario.edit(&source, |source| source.backfill = Some(backfill.clone())).await;
+        scenario.start_poller();
+        sleep(LEDGER_INTERVAL).await;
+
+        let calls = scenario.calls_in_twenty_seconds().await;
+        assert!(calls <= 2 * 21, "{calls}, with those of the live cursor");
+        scenario.world.chain.lock().close(5);
+        let source = scenario.after_next_ledger().await.remove(0);
+        assert!(!source.backfill.unwrap().is_running());
     });
 }

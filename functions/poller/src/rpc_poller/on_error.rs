@@ -174,6 +174,7 @@ impl RpcPoller {
             return Ok(false);
         }
         if self.confirm_network(request).await {
+            self.tip = latest.sequence;
             for tracked in self.sources.values_mut().filter(|tracked| was_reset(tracked)) {
                 tracked.follow_new_network(window.oldest, latest, now);
             }

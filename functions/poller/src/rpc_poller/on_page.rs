@@ -68,6 +68,11 @@ impl RpcPoller {
             self.fail_request(request, SourceErrorKind::QueueError, &message);
             return;
         }
+        // Background requests do not wait for the poll interval, so this one would repeat at once.
+        if request.is_background && !has_more_to_read {
+            let retry_at = now + self.poll_interval();
+            self.for_each_source(request, |tracked| tracked.hold_until(request.track, retry_at));
+        }
         if !self.nodes.is_backing_off(now) {
             self.record_good_answer(request, latest, now);
         }
