@@ -427,3 +427,21 @@ async fn a_provider_that_no_longer_names_its_network_does_not_stop_a_source() {
         assert_eq!(source["missed_ranges"][0]["from_ledger"], 101);
     }
 }
+
+/// The source's own network would have closed as many ledgers meanwhile.
+#[tokio::test]
+async fn another_network_that_took_the_url_during_downtime_moves_no_cursor() {
+    let mut watching = Watching::start(json!({})).await;
+    watching.app.stop().await;
+    {
+        let mut chain = watching.rpc.chain();
+        chain.passphrase = xdr::MAINNET.into();
+        chain.add(XLM, &xdr::transfer(1, 2), &xdr::amount(7));
+        watching.app.clock.advance(HOUR);
+        chain.close(720);
+    }
+    watching.app.restart().await;
+    let source = watching.until("/last_error/message", "the RPC is no longer on testnet").await;
+    assert_eq!(source["read_through_ledger"], 100);
+    assert_eq!(source["events_queued"], 0);
+}

@@ -42,9 +42,7 @@ impl RpcPoller {
             }
             return;
         }
-        let now = self.repos.env.now();
-        let has_leapt = request.sources().any(|id| self.sources[&id].is_too_far_on(latest, now));
-        if has_leapt && !self.confirm_network(request).await {
+        if self.has_leapt(request, latest) && !self.confirm_network(request).await {
             return;
         }
         // The tip in a slow answer may be older than the one that later polls have seen.

@@ -13,9 +13,6 @@ use super::{Attempts, TrackedSource};
 const RESET_DISTANCE_LEDGERS: u32 = 720;
 const RESET_AFTER: Duration = Duration::from_secs(600);
 
-/// Allows for close times that are rounded or unknown.
-const LEAP_MARGIN_LEDGERS: u64 = 100;
-
 impl TrackedSource {
     /// On one network, a lower ledger never closes later. So a ledger that is no higher than the
     /// source's tip, and yet closed after it, belongs to a new network.
@@ -32,14 +29,6 @@ impl TrackedSource {
         let Some(ledger_closed_at) = ledger.closed_at else { return false };
         let Some(tip_closed_at) = tip.closed_at else { return false };
         self.source.resets > 0 && ledger.sequence > tip.sequence && ledger_closed_at < tip_closed_at
-    }
-
-    /// No network closes more than one ledger a second. So a ledger that is further than that above
-    /// the source's tip may belong to another network.
-    pub fn is_too_far_on(&self, ledger: Ledger, now: Timestamp) -> bool {
-        let elapsed = ledger.closed_at.unwrap_or(now).since(self.source.tip_closed_at());
-        let distance = ledger.sequence.saturating_sub(self.source.tip.sequence);
-        u64::from(distance) > elapsed.as_secs() + LEAP_MARGIN_LEDGERS
     }
 
     /// The weaker sign of a reset, for nodes that report no close times.
