@@ -6,7 +6,7 @@ use bellhook_core::Result;
 use bellhook_core::lists::{MemberFinder, PossibleMember};
 use bellhook_model::source::{Source, Target, parties};
 use bellhook_model::{Event, SourceId, UserId};
-use bellhook_stellar::{Outline, Unusable, asset_contract};
+use bellhook_stellar::{Outline, asset_contract};
 use futures_util::future::try_join_all;
 
 use crate::repos::Repos;
@@ -52,7 +52,7 @@ impl Watchers {
 
 /// Fails for an event that names a watched address and comes from a contract that the source trusts,
 /// but has no `data.token`. It may be a payment in a newer form, so it must not be dropped unseen.
-pub fn check_is_readable(source: &Source, event: &Event) -> Result<(), Unusable> {
+pub fn check_is_readable(source: &Source, event: &Event) -> Result<(), String> {
     let json = event.json();
     let Some(contract) = event.entity_id() else { return Ok(()) };
     if json.at("data.token").is_some() {
@@ -65,8 +65,7 @@ pub fn check_is_readable(source: &Source, event: &Event) -> Result<(), Unusable>
     if !is_proven && !is_trusted {
         return Ok(());
     }
-    let reason = "it names a watched address, but its parties or amount cannot be read";
-    Err(Unusable { contract: Some(contract.into()), reason: reason.into() })
+    Err("it names a watched address, but its parties or amount cannot be read".into())
 }
 
 /// Keeps the index of each watched list from one page to the next.

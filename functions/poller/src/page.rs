@@ -6,7 +6,6 @@ use bellhook_core::Result;
 use bellhook_core::events::{ReceiptIds, SourceEvent};
 use bellhook_core::sources::Malformed;
 use bellhook_model::ids::derived_event_id;
-use bellhook_model::json::Canonical;
 use bellhook_model::source::{Cursor, Source};
 use bellhook_model::text::shorten;
 use bellhook_model::{Event, SourceId, Timestamp, UserId};
@@ -154,7 +153,7 @@ impl DecodedPage {
         }
         let built = event.to_event(&source.user_id, &source.passphrase, naming)?;
         if source.target.is_accounts() && !watchers.confirm(source, &built) {
-            return check_is_readable(source, &built);
+            return check_is_readable(source, &built).map_err(|reason| event.unusable(reason));
         }
         self.count_name(source, event);
         if !is_kept {
@@ -198,7 +197,7 @@ impl DecodedPage {
             received: shorten(entry, MAX_MALFORMED_LENGTH).into(),
         };
         self.malformed.push((id, malformed));
-        self.counts.entry(id).or_default().malformed_ledgers.push(ledger_of(entry));
+        self.counts.entry(id).or_default().malformed_ledgers.push(unusable.ledger);
     }
 
     /// Queues the events, and returns what is new to each source. The cursors may move only after
@@ -255,12 +254,6 @@ impl DecodedPage {
         }
         Ok(logged)
     }
-}
-
-/// Returns the ledger that a malformed entry names, if that much of it can be read.
-fn ledger_of(entry: &str) -> Option<u32> {
-    let entry = Canonical::parse(entry).ok()?;
-    entry.view().get("ledger")?.text().parse().ok()
 }
 
 /// The sources of the entry's contract and those of `account_ids`. If it is not known whose contract

@@ -52,6 +52,8 @@ struct RpcEntry<'a> {
 pub struct Unusable {
     /// The contract that emitted the entry, if that much can be read.
     pub contract: Option<String>,
+    /// The entry's ledger, if that much can be read.
+    pub ledger: Option<u32>,
     pub reason: String,
 }
 
@@ -127,8 +129,11 @@ impl<'a> ContractEvent<'a> {
     pub fn parse(json: &'a RawValue) -> Result<Self, Unusable> {
         let entry: RpcEntry<'a> = serde_json::from_str(json.get()).map_err(|error| {
             let entry: Value = serde_json::from_str(json.get()).unwrap_or_default();
+            let position = Cursor::deserialize(&entry["id"]).ok();
+            let named_ledger = u32::deserialize(&entry["ledger"]).ok();
             Unusable {
                 contract: entry["contractId"].as_str().map(String::from),
+                ledger: position.map(Cursor::ledger).or(named_ledger),
                 reason: error.to_string(),
             }
         })?;
@@ -226,10 +231,12 @@ impl<'a> ContractEvent<'a> {
             decoded.token = None;
             event = Event::of(&self.body(user, passphrase, &decoded));
         }
-        event.map_err(|invalid| Unusable {
-            contract: Some(self.contract().into()),
-            reason: invalid.to_string(),
-        })
+        event.map_err(|invalid| self.unusable(invalid.to_string()))
+    }
+
+    pub fn unusable(&self, reason: String) -> Unusable {
+        let contract = Some(self.contract().into());
+        Unusable { contract, ledger: Some(self.position().ledger()), reason }
     }
 
     fn decode(&self, passphrase: &str, naming: Naming) -> Decoded {

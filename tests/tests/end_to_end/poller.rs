@@ -445,3 +445,20 @@ async fn another_network_that_took_the_url_during_downtime_moves_no_cursor() {
     assert_eq!(source["read_through_ledger"], 100);
     assert_eq!(source["events_queued"], 0);
 }
+
+#[tokio::test]
+async fn a_malformed_entrys_ledger_comes_from_its_id_or_else_from_its_own_field() {
+    for fields in [json!({ "txHash": 7, "ledger": 0 }), json!({ "id": "none" })] {
+        let watching = Watching::start(json!({})).await;
+        {
+            let mut chain = watching.rpc.chain();
+            chain.close(1);
+            let entry = json!({ "contractId": XLM, "value": xdr::encode(&ScVal::Void) });
+            chain.add_raw(merged(entry, fields));
+            chain.close(2);
+        }
+        let source = watching.until("/missed_ranges/0/cause", "malformed").await;
+        assert_eq!(source["missed_ranges"][0]["from_ledger"], 102);
+        assert_eq!(source["missed_ranges"][0]["to_ledger"], 102);
+    }
+}
