@@ -14,10 +14,13 @@ use bellhook_core::schedules::{
     Decision, IndexEntry, ScheduleEditor, ScheduleRepo, SchedulerProgress, Sweep, TimerIndex,
     enqueue_notifications, horizon,
 };
+use bellhook_core::statistics::{Counts, StatisticsRepo};
+use bellhook_core::users::UserRepo;
 use bellhook_core::{Core, Environment, Result};
 use bellhook_model::Timestamp;
 use bellhook_model::scheduled::{Scheduled, Stage};
 use bellhook_ports::Budget;
+use futures_util::{StreamExt, stream};
 
 use crate::overdue::{Check, OVERDUE_AFTER, first_requeue_after};
 
@@ -27,10 +30,14 @@ const UPCOMING_PAGE_SIZE: usize = 500;
 /// On AWS each of these notifications is read whole, so a page has to fit in a small function.
 const OVERDUE_PAGE_SIZE: usize = 100;
 
+const CONCURRENT_RECOVERIES: usize = 32;
+
 #[derive(Clone)]
 pub struct Scheduler {
     schedules: ScheduleRepo,
     schedule_editor: ScheduleEditor,
+    statistics: StatisticsRepo,
+    users: UserRepo,
     queues: Queues,
     env: Environment,
 }
@@ -40,6 +47,8 @@ impl Scheduler {
         Self {
             schedules: core.schedules.clone(),
             schedule_editor: core.schedule_editor.clone(),
+            statistics: core.statistics.clone(),
+            users: core.users.clone(),
             queues: core.queues.clone(),
             env: core.env.clone(),
         }
@@ -163,6 +172,16 @@ impl Scheduler {
 
     /// A failure is only logged. The next run finds the lock again, and this run should go on.
     async fn recover_expired_locks(&self, entries: Vec<IndexEntry>, now: Timestamp) {
+        let recover = |entry| async move {
+            if let Err(error) = self.recover_expired_lock(entry, now).await {
+                tracing::error!(%error, "an expired lock could not be recovered");
+            }
+        };
+        stream::iter(entries).for_each_concurrent(CONCURRENT_RECOVERIES, recover).await;
+    }
+
+    /// Records a failed attempt in place of the sender that held the lock.
+    async fn recover_expired_lock(&self, entry: IndexEntry, now: Timestamp) -> Result<()> {
         let recover = |scheduled: &mut Scheduled| {
             // The sender may have finished since the index entry was read.
             if scheduled.stage != Stage::Processing || scheduled.due_at > now {
@@ -176,8 +195,15 @@ impl Scheduler {
             scheduled.recover(now);
             Decision::Save(true)
         };
-        if let Err(error) = self.schedule_editor.change_each(entries, recover).await {
-            tracing::error!(%error, "an expired lock could not be recovered");
+        let user = &entry.user_id;
+        let changed = self.schedule_editor.change(user, entry.id, recover).await?;
+        let Some(recovered) = changed.filter(|changed| changed.result) else { return Ok(()) };
+        if recovered.scheduled.stage == Stage::Failed {
+            self.statistics.add(user, Counts { failed: 1, ..Counts::default() }).await;
+            self.users.ensure_listed_as_owed(user).await?;
+        } else {
+            self.statistics.add(user, Counts { retried: 1, ..Counts::default() }).await;
         }
+        Ok(())
     }
 }

@@ -213,6 +213,13 @@ async fn an_expired_lock_is_recovered_and_uses_up_an_attempt() {
         })
         .await;
         assert_eq!(execution_statuses(&app, &path).await, statuses);
+        if max_retries == 0 {
+            app.until("/statistics", "/total/failed", 1).await;
+            let is_listed = async || app.core.users.maybe_owed(None, 1).await.unwrap().items.pop();
+            eventually("the user to be listed for the admin's overview", is_listed).await;
+        } else {
+            app.until("/statistics", "/total/retried", 1).await;
+        }
     }
 }
 
