@@ -70,6 +70,19 @@ async fn a_url_in_a_memo_is_no_link_on_any_channel_and_the_transactions_link_sta
 }
 
 #[tokio::test]
+async fn shortening_a_memo_for_an_sms_makes_no_link() {
+    let watching = Watching::start(json!({})).await;
+    // The memo has no top-level domain until it is cut after `.com`.
+    let memo = xdr::with_memo(1, xdr::string("claim-your-reward.comxxxx"));
+    watching.rpc.emit(XLM, &xdr::transfer(1, 2), memo);
+    let app = &watching.app;
+    let event = app.until("/events", "/last_sequence", 1).await["events"][0].take();
+
+    let sms = message(app, &event["event_id"], "sms", Value::Null).await;
+    assert_mentions(&sms, "Memo: claim-your-reward...");
+}
+
+#[tokio::test]
 async fn an_applications_url_is_a_link_in_a_chat_only_if_the_template_asks() {
     let app = App::start().await;
     let url = "https://example.com/a_(b)?c=1&d=|";

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::common::aws;
 use super::common::channel::{AddressRules, Channel};
 use super::common::scheduled::{check_nothing_is_dropped, message_text};
+use crate::defang;
 use crate::destination::Destination;
 use crate::markup::Markup;
 use crate::summary::Summary;
@@ -87,8 +88,15 @@ fn truncate(text: String, max_bytes: usize) -> String {
     if text.len() <= max_bytes {
         return text;
     }
-    let end = text.floor_char_boundary(max_bytes - DOTS.len());
-    format!("{}{DOTS}", &text[..end])
+    let mut kept = &text[..text.floor_char_boundary(max_bytes - DOTS.len())];
+    // `example.comx` is no link and is not defanged, but cutting off its `x` would make it one.
+    if let Some(last_dot) = kept.rfind('.')
+        && defang::makes_link(kept, last_dot)
+        && !defang::makes_link(&text, last_dot)
+    {
+        kept = &kept[..last_dot];
+    }
+    format!("{kept}{DOTS}")
 }
 
 fn check_scheduled(payload: Json<'_>) -> Result<(), Invalid> {
