@@ -57,6 +57,10 @@ impl SearchText {
         let may_be_prefix =
             text.len() >= MIN_PREFIX_LENGTH && text.chars().all(char::is_alphanumeric);
         let value = value.to_lowercase();
+        // Most values do not hold the text, and `contains` finds that out much faster.
+        if !value.contains(text) {
+            return false;
+        }
         value.match_indices(text).any(|(start, _)| {
             let starts_word = is_word_boundary(&value, start);
             let ends_word = is_word_boundary(&value, start + text.len());
