@@ -11,7 +11,7 @@ use crate::measure::{cpu_seconds, now, timed};
 use crate::publisher::{Publisher, fill_log};
 use crate::server::{Server, subscribe_webhook};
 use crate::sink::Sink;
-use crate::{dashboard, events, millis, report, throughput};
+use crate::{commands, dashboard, millis, report, throughput};
 
 const CALLS_PER_PATH: usize = 5;
 const UUID_LENGTH: usize = 36;
@@ -48,12 +48,8 @@ pub async fn log() {
         "80%",
     );
 
+    commands::report_all(&server, &subscription, &sink).await;
     report_dashboard(&server).await;
-    report_whole_search(&server).await;
-
-    for line_count in [10_000, 100_000] {
-        report_publish_command(&server, line_count).await;
-    }
 }
 
 /// Reports how long reads take in a log of `size` events. Look-ups ask for the middle event.
@@ -131,29 +127,6 @@ fn previews() -> Vec<(&'static str, Value)> {
         previews.push(("/preview/template", message));
     }
     previews
-}
-
-/// Reports how long `bellhook search` takes to see everything, and find nothing.
-async fn report_whole_search(server: &Server) {
-    // Every event holds `custom` as part of a word, so none can be passed over unparsed.
-    for (kind, text) in [("no event holds", "absent"), ("every event nearly matches", "custom")] {
-        let search = async { server.sandbox.run(&["search", text]).await.ok() };
-        let name = format!("With 1000000 events: a whole search for a text that {kind}");
-        report(&name, millis(timed(search).await), "");
-    }
-}
-
-async fn report_publish_command(server: &Server, line_count: u64) {
-    let lines: String =
-        (0..line_count).map(|number| events::single("filed", number) + "\n").collect();
-    std::fs::write(server.sandbox.path().join("events"), lines).unwrap();
-    let publish = async { server.sandbox.run(&["publish", "--file", "events"]).await.ok() };
-    let elapsed = timed(publish).await;
-    report(
-        &format!("`bellhook publish` of {line_count} lines"),
-        format_args!("{:.0} events/s", line_count as f64 / elapsed.as_secs_f64()),
-        "",
-    );
 }
 
 /// Reports whether notifications that are due tomorrow slow down one that is due soon.

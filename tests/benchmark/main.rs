@@ -10,6 +10,7 @@ mod accounts;
 mod apply;
 #[path = "../../shared/outbound/tests/network/support/certificate.rs"]
 mod certificate;
+mod commands;
 mod dashboard;
 mod events;
 mod http;
