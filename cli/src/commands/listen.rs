@@ -197,7 +197,12 @@ impl Forwarder {
                 *cursor = sequence;
             }
             // A stream also has frames for pings and gaps, which do not parse as events.
-            let Ok(event) = serde_json::from_str(&frame.data) else { continue };
+            let Ok(event) = serde_json::from_str(&frame.data) else {
+                if frame.event == "gap" {
+                    note("Events may be missing: the log does not reach the last one forwarded.");
+                }
+                continue;
+            };
             let logged = Logged { sequence: *cursor, event };
             let answer = self.send(&logged).await;
             self.print_answer(&logged, answer)?;
