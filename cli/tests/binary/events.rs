@@ -33,6 +33,20 @@ async fn sources_are_added_and_backfilled_while_tail_follows() {
 }
 
 #[tokio::test]
+async fn a_backfill_that_skips_an_unreadable_entry_fails() {
+    let here = sandbox();
+    let rpc = FakeRpc::start().await;
+    rpc.emit(XLM, &xdr::transfer(2, 1), xdr::symbol("not_an_amount"));
+    rpc.emit(XLM, &xdr::transfer(3, 4), xdr::amount(5));
+    let (_server, api) = here.serve().await;
+    let source = json!({ "account": xdr::account(1), "rpc_url": rpc.url });
+    let id = text(&api.post("/sources", source).await["source_id"]);
+
+    let backfill = here.run(&["sources", "backfill", &id, "--from", "50"]).await;
+    backfill.fails(1, "hold entries that could not be read");
+}
+
+#[tokio::test]
 async fn tail_looks_as_far_back_as_it_has_to() {
     let here = sandbox();
     let (_server, api) = here.serve().await;

@@ -7,6 +7,7 @@ use bellhook_api::types::{BackfillView, LedgerRange, SourceView};
 use serde_json::json;
 
 use crate::client::Client;
+use crate::commands::gap_advice::gap_advice;
 use crate::output::{Output, note, print, progress_bar};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -35,6 +36,9 @@ pub async fn run(
         "the RPC does not have {missed} of the ledgers from {from} to {to}; most RPCs serve events \
          for 7 days, and `bellhook sources edit {id}` can give the source one that keeps more"
     );
+    if let Some(gap) = source.open_gaps().find(|gap| gap.has_recurred_in(from..=to)) {
+        bail!("{gap}; {}", gap_advice(source.source_id, gap));
+    }
     if !output.is_json {
         print(format_args!("Read ledgers {from} to {to}."))?;
     }

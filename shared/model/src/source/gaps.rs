@@ -109,6 +109,11 @@ impl Gap {
         self.ledgers().contains(&other.from_ledger) || other.ledgers().contains(&self.from_ledger)
     }
 
+    /// Whether a backfill that has read all of these ledgers met this gap's cause again.
+    pub fn has_recurred_in(&self, read: RangeInclusive<u32>) -> bool {
+        self.cause.may_recur() && self.overlaps(&Self::new(self.cause, read, self.noticed_at))
+    }
+
     fn is_open_retention_gap(&self) -> bool {
         self.cause == GapCause::Retention && !self.dismissed
     }
