@@ -1,9 +1,9 @@
-//! Chooses the names that an event gets from its source, its factory and its contract.
+//! Chooses the names that an event gets from its user's sources, and from its contract.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
-use bellhook_model::SourceId;
 use bellhook_model::source::Source;
+use bellhook_model::{SourceId, UserId};
 use bellhook_stellar::{ContractEvent, Naming};
 
 use crate::contracts::PageContracts;
@@ -12,16 +12,28 @@ use crate::tracked::TrackedSource;
 pub struct Namer<'a> {
     /// The sources that follow any children.
     factories: Vec<&'a TrackedSource>,
+    /// The sources that have `field_names`, by their user and their contract.
+    with_field_names: HashMap<(&'a UserId, &'a str), Vec<&'a Source>>,
 }
 
 impl<'a> Namer<'a> {
     pub fn new(sources: &'a BTreeMap<SourceId, TrackedSource>) -> Self {
         let has_children = |tracked: &&TrackedSource| !tracked.children.all().is_empty();
-        Self { factories: sources.values().filter(has_children).collect() }
+        let factories = sources.values().filter(has_children).collect();
+
+        let mut with_field_names = HashMap::<_, Vec<_>>::new();
+        for TrackedSource { source, .. } in sources.values() {
+            if let Some(contract) = source.target.contract()
+                && !source.field_names.is_empty()
+            {
+                with_field_names.entry((&source.user_id, contract)).or_default().push(source);
+            }
+        }
+        Self { factories, with_field_names }
     }
 
-    /// An event is logged once, whichever of a user's sources finds it first. So a child's event
-    /// gets its factory's address and `field_names` from any source of that user.
+    /// An event is logged once, whichever of a user's sources finds it first. So it gets its
+    /// contract's `field_names`, and its factory's address and names, from any source of that user.
     pub fn naming(
         &self,
         source: &'a Source,
@@ -29,13 +41,17 @@ impl<'a> Namer<'a> {
         contracts: &'a PageContracts,
     ) -> Naming<'a> {
         let factory = self.factory_of(source, event.contract());
-        let names_of =
-            |source: &'a Source| source.field_names.of_event(event.name(), event.action());
+        let of_contract = self.with_field_names.get(&(&source.user_id, event.contract()));
+        let of_contract = of_contract.into_iter().flatten().copied();
+        let field_names = of_contract
+            .chain([source])
+            .chain(factory)
+            .find_map(|source| source.field_names.of_event(event.name(), event.action()));
         Naming {
             factory: factory.and_then(|factory| factory.target.contract()),
             source_name: source.name.as_deref(),
             contract: contracts.get(event.contract()),
-            field_names: names_of(source).or_else(|| factory.and_then(names_of)),
+            field_names,
         }
     }
 

@@ -164,6 +164,25 @@ async fn a_user_names_the_fields_of_a_contract_without_a_spec() {
 }
 
 #[tokio::test]
+async fn an_event_has_its_field_names_whichever_source_finds_it() {
+    let watching = watch_vault(b"no spec", json!({})).await;
+    let Watching { app, rpc, .. } = &watching;
+    // This source keeps no `trade`, so only the first one can publish it.
+    let naming = json!({
+        "contract": VAULT,
+        "events": ["other"],
+        "field_names": { "trade": { "sold": "data.value" } },
+    });
+    let path = add_source(app, rpc, naming).await;
+    rpc.emit(VAULT, &[symbol("other")], amount(1));
+    let is_read = async || (app.get(&path).await["events_queued"] == 1).then_some(());
+    app.fast_forward(SECOND, "the second source", is_read).await;
+
+    rpc.emit(VAULT, &[symbol("trade")], amount(5));
+    assert_eq!(data_of(&watching, "fields").await, json!([null, { "sold": "5" }]));
+}
+
+#[tokio::test]
 async fn a_factorys_children_are_named_by_their_own_specs_or_by_its_field_names() {
     let source = json!({
         "children": { "event": "deploy", "path": "data.value" },
