@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use bellhook_api::types::{BackfillView, LedgerRange, SourceView};
+use bellhook_model::source::Gaps;
 use serde_json::json;
 
 use crate::client::Client;
@@ -36,7 +37,9 @@ pub async fn run(
         "the RPC does not have {missed} of the ledgers from {from} to {to}; most RPCs serve events \
          for 7 days, and `bellhook sources edit {id}` can give the source one that keeps more"
     );
-    if let Some(gap) = source.open_gaps().find(|gap| gap.has_recurred_in(from..=to)) {
+    // The poller may have extended the range since `to` was read.
+    let gaps = Gaps::from(source.missed_ranges.clone());
+    if let Some(gap) = gaps.recurred_in(&(from..=backfill.end_ledger)) {
         bail!("{gap}; {}", gap_advice(source.source_id, gap));
     }
     if !output.is_json {

@@ -109,11 +109,6 @@ impl Gap {
         self.ledgers().contains(&other.from_ledger) || other.ledgers().contains(&self.from_ledger)
     }
 
-    /// Whether a backfill that has read all of these ledgers met this gap's cause again.
-    pub fn has_recurred_in(&self, read: RangeInclusive<u32>) -> bool {
-        self.cause.may_recur() && self.overlaps(&Self::new(self.cause, read, self.noticed_at))
-    }
-
     fn is_open_retention_gap(&self) -> bool {
         self.cause == GapCause::Retention && !self.dismissed
     }
@@ -163,6 +158,12 @@ impl fmt::Display for Gap {
 #[serde(transparent)]
 pub struct Gaps(Vec<Gap>);
 
+impl From<Vec<Gap>> for Gaps {
+    fn from(oldest_first: Vec<Gap>) -> Self {
+        Self(oldest_first)
+    }
+}
+
 impl Gaps {
     pub fn all(&self) -> &[Gap] {
         &self.0
@@ -183,6 +184,14 @@ impl Gaps {
     pub fn first_open_ledger(&self) -> Option<u32> {
         let open = self.on_current_network().iter().filter(|gap| !gap.dismissed);
         open.map(|gap| gap.from_ledger).min()
+    }
+
+    /// Returns a gap whose cause a backfill met again, although it read all of these ledgers.
+    pub fn recurred_in(&self, read: &RangeInclusive<u32>) -> Option<&Gap> {
+        self.on_current_network().iter().find(|gap| {
+            let overlaps = gap.from_ledger <= *read.end() && gap.ledgers().end() >= read.start();
+            overlaps && gap.cause.may_recur() && !gap.dismissed
+        })
     }
 
     /// Whether nothing of the ledger has been read.

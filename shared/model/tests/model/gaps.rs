@@ -35,3 +35,18 @@ fn a_gap_of_an_earlier_network_never_counts_for_the_present_one() {
     assert_eq!(gaps.first_open_ledger(), Some(1_000));
     assert_eq!(gaps.all()[0].cause, GapCause::NetworkReset);
 }
+
+#[test]
+fn only_an_open_gap_of_the_present_network_has_recurred_in_a_backfill() {
+    let mut gaps = Gaps::default();
+    gaps.record(Gap::new(GapCause::Malformed, 5..=6, NOW));
+    assert!(gaps.recurred_in(&(6..=9)).is_some());
+    assert!(gaps.recurred_in(&(7..=9)).is_none());
+
+    gaps.record(Gap::network_reset(50, NOW));
+    assert!(gaps.recurred_in(&(1..=60)).is_none());
+
+    gaps.record(Gap::new(GapCause::ChildPath, 8..=8, NOW));
+    gaps.dismiss_all();
+    assert!(gaps.recurred_in(&(1..=60)).is_none());
+}
