@@ -765,7 +765,7 @@ Resources:
                 - !Ref AWS::NoValue
               - !If
                 - UsesEventBridge
-                - {Effect: Allow, Action: ["events:PutEvents"], Resource: !Split [",", !Ref EventBusArns]}
+                - {Effect: Allow, Action: ["events:DescribeEventBus", "events:PutEvents"], Resource: !Split [",", !Ref EventBusArns]}
                 - !Ref AWS::NoValue
 
   ReplayFunction:

@@ -29,7 +29,7 @@ CHANNEL_PARAMETERS = {
     "EmailFrom": "hooks@example.com",
     "SmsEnabled": "true",
     "SqsQueueArns": destinations.QUEUE_ARN,
-    "EventBusArns": destinations.BUS_ARN,
+    "EventBusArns": f"{destinations.BUS_ARN},{destinations.MISSING_BUS_ARN}",
 }
 TEST_TIMER_SECONDS = 3
 

@@ -11,6 +11,9 @@ QUEUE_ARN = f"arn:aws:sqs:{REGION}:{ACCOUNT}:{QUEUE_NAME}"
 BUS_NAME = "outbus"
 BUS_ARN = f"arn:aws:events:{REGION}:{ACCOUNT}:event-bus/{BUS_NAME}"
 
+# The operator lists this bus too, but it is never created.
+MISSING_BUS_ARN = f"arn:aws:events:{REGION}:{ACCOUNT}:event-bus/missing"
+
 # A bus cannot be read, so a rule copies its events to this queue.
 BUS_QUEUE_NAME = "outbus"
 BUS_QUEUE_ARN = f"arn:aws:sqs:{REGION}:{ACCOUNT}:{BUS_QUEUE_NAME}"

@@ -24,6 +24,8 @@ def required_permissions(call: Call) -> Iterator[tuple[str, str]]:
         case "sqs", _:
             queue_name = body["QueueUrl"].rsplit("/", 1)[1]
             yield action.removesuffix("Batch"), arn_prefix + queue_name
+        case "events", "DescribeEventBus":
+            yield action, body["Name"]
         case "events", _:
             for entry in body["Entries"]:
                 yield action, entry["EventBusName"]

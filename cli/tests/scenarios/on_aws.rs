@@ -103,6 +103,18 @@ async fn email_sms_a_queue_and_a_bus_are_delivered_to() {
 
 #[tokio::test]
 #[ignore = "needs LocalStack; localstack/test runs it"]
+async fn a_delivery_to_a_bus_that_does_not_exist_fails() {
+    let Deployment { user, .. } = &Deployment::get().await;
+    let fields =
+        json!({ "delivery_method": "eventbridge", "recipient": "missing", "retry_schedule": [] });
+    user.subscribe(fields).await;
+    let path = format!("/events/{}", user.publish(json!({})).await);
+    let explanation = user.until(&path, "/deliveries/0/outcome", "failed").await;
+    assert!(explanation.to_string().contains("ResourceNotFoundException"), "{explanation}");
+}
+
+#[tokio::test]
+#[ignore = "needs LocalStack; localstack/test runs it"]
 async fn a_function_killed_in_mid_delivery_loses_nothing() {
     let Deployment { user, .. } = &Deployment::get().await;
     let receiver = Receiver::start().await;

@@ -1,16 +1,50 @@
 //! Puts events on the Amazon EventBridge buses that the operator lists.
 
+use std::collections::HashMap;
+use std::time::Duration;
+
 use async_trait::async_trait;
+use aws_sdk_eventbridge::Client;
+use aws_sdk_eventbridge::error::ProvideErrorMetadata;
 use aws_sdk_eventbridge::types::PutEventsRequestEntry;
 use bellhook_delivery::channels::eventbridge;
 use bellhook_delivery::{AttemptResult, Destination, Payload, Transport, Verdict};
 use bellhook_model::Timestamp;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
 
 use super::answer;
 
+/// AWS allows far fewer look-ups of a bus than events, so one look-up serves for this long.
+const BUS_CHECK_INTERVAL: Duration = Duration::from_secs(10);
+
 pub struct EventBridge {
-    pub client: aws_sdk_eventbridge::Client,
-    pub allowed_buses: Vec<String>,
+    client: Client,
+    allowed_buses: Vec<String>,
+    buses_checked_at: Mutex<HashMap<String, Instant>>,
+}
+
+impl EventBridge {
+    pub fn new(client: Client, allowed_buses: Vec<String>) -> Self {
+        Self { client, allowed_buses, buses_checked_at: Mutex::default() }
+    }
+
+    /// Returns the attempt's failure, unless the bus may exist. The check is needed because
+    /// `PutEvents` reports success for a bus that does not exist, and drops the event.
+    async fn check_bus(&self, bus: &str) -> Option<AttemptResult> {
+        let mut checked_at = self.buses_checked_at.lock().await;
+        if checked_at.get(bus).is_some_and(|time| time.elapsed() < BUS_CHECK_INTERVAL) {
+            return None;
+        }
+        // Another account's bus may take our events although we may not look it up.
+        if let Err(error) = self.client.describe_event_bus().name(bus).send().await
+            && error.code() != Some("AccessDeniedException")
+        {
+            return Some(answer::failed(error, eventbridge::read_error));
+        }
+        checked_at.insert(bus.into(), Instant::now());
+        None
+    }
 }
 
 #[async_trait]
@@ -29,6 +63,9 @@ impl Transport for EventBridge {
             Ok(entry) => entry,
             Err(invalid) => return invalid.into(),
         };
+        if let Some(failure) = self.check_bus(bus).await {
+            return failure;
+        }
         let entry = PutEventsRequestEntry::builder()
             .event_bus_name(bus)
             .source(entry.source)

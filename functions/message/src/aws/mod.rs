@@ -37,9 +37,7 @@ pub async fn add_transports(
         client: aws_sdk_sqs::Client::new(&config),
         allowed_queues: settings.sqs_queues.clone(),
     };
-    let eventbridge = EventBridge {
-        client: aws_sdk_eventbridge::Client::new(&config),
-        allowed_buses: settings.event_buses.clone(),
-    };
+    let eventbridge =
+        EventBridge::new(aws_sdk_eventbridge::Client::new(&config), settings.event_buses.clone());
     worker.with_transport(Method::Sqs, sqs).with_transport(Method::Eventbridge, eventbridge)
 }
