@@ -20,9 +20,6 @@ const MAX_BACKGROUND_DELAY: Duration = Duration::from_millis(50);
 /// The longest that a write is delayed to share a commit while a caller is waiting for it.
 const MAX_FOREGROUND_DELAY: Duration = Duration::from_millis(1);
 
-/// A commit of this many tasks shows that the service is busy, and that more tasks are coming.
-const BUSY_COMMIT_TASKS: usize = 8;
-
 pub trait Task: Send {
     /// Runs inside the shared transaction. An error fails the commit for every task in it.
     fn run(&mut self, connection: &Connection) -> rusqlite::Result<()>;
@@ -257,7 +254,6 @@ fn commit_until_closed(connection: Connection, mut checkpointer: Checkpointer, i
     let mut is_open = true;
     while is_open {
         is_open = inbox.receive(&mut tasks);
-        let is_busy = tasks.len() >= BUSY_COMMIT_TASKS;
 
         let started_at = Instant::now();
         let result = commit(&connection, &mut tasks);
@@ -284,11 +280,6 @@ fn commit_until_closed(connection: Connection, mut checkpointer: Checkpointer, i
         // The checkpointer advances only between commits, so an idle service has to make empty ones.
         if checkpointer.is_truncation_pending() {
             inbox.commit_within(&mut inbox.state.lock(), MAX_BACKGROUND_DELAY);
-        }
-        // A commit costs much the same whatever it holds, so under load a pause to let more tasks
-        // gather raises throughput.
-        if is_busy {
-            std::thread::sleep(commit_time.min(MAX_FOREGROUND_DELAY));
         }
     }
     checkpointer.close(connection);
