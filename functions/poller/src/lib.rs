@@ -43,6 +43,7 @@ use tokio::task::JoinSet;
 pub use contracts::ContractCache;
 use contracts::ContractReader;
 use default_rpc::DefaultRpc;
+use naming::AllFieldNames;
 use rpc_poller::RpcPoller;
 use rpc_url::RpcUrl;
 
@@ -77,6 +78,8 @@ pub struct Poller {
     repos: Repos,
     mode: RunMode,
     contract_cache: ContractCache,
+    /// Shared by the tasks of all RPCs, because sources on different RPCs may find the same event.
+    field_names: watch::Sender<Arc<AllFieldNames>>,
 }
 
 /// What sources must have in common to share an [`RpcPoller`].
@@ -95,6 +98,7 @@ impl Poller {
             repos: Repos::new(core),
             mode,
             contract_cache: ContractCache::default(),
+            field_names: watch::Sender::default(),
         }
     }
 
@@ -131,9 +135,12 @@ impl Poller {
             if lease.epoch != epoch {
                 break;
             }
+            let sources = self.repos.sources.all(None).await?;
+            self.field_names.send_replace(Arc::new(AllFieldNames::of(&sources)));
+
             let mut needs_update = false;
             let mut groups = HashMap::<Group, Vec<Source>>::new();
-            for source in self.repos.sources.all(None).await? {
+            for source in sources {
                 // With no URLs, the source's task has nothing to call, and reports that as its error.
                 let urls = RpcUrl::all_of(&source, self.repos.env.vault()).unwrap_or_default();
                 needs_update |= defaults.iter().any(|rpc| rpc.has_to_update(&source, urls.first()));
@@ -195,6 +202,8 @@ impl Poller {
             digest(&identity),
             self.repos.env.clone(),
         );
-        RpcPoller::new(self.repos.clone(), rpcs, reader, epoch, self.mode.quiet_save_interval())
+        let field_names = self.field_names.subscribe();
+        let save_interval = self.mode.quiet_save_interval();
+        RpcPoller::new(self.repos.clone(), rpcs, reader, field_names, epoch, save_interval)
     }
 }

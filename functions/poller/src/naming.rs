@@ -2,34 +2,61 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use bellhook_model::source::Source;
+use bellhook_model::source::{FieldNames, Source};
 use bellhook_model::{SourceId, UserId};
 use bellhook_stellar::{ContractEvent, Naming};
 
 use crate::contracts::PageContracts;
 use crate::tracked::TrackedSource;
 
+/// The `field_names` of every source, whatever its RPC, by its user and then by its contract.
+#[derive(Default)]
+pub struct AllFieldNames(HashMap<UserId, HashMap<String, Vec<NamesOnNetwork>>>);
+
+struct NamesOnNetwork {
+    passphrase: String,
+    names: FieldNames,
+}
+
+impl AllFieldNames {
+    pub fn of(sources: &[Source]) -> Self {
+        let mut all = Self::default();
+        for source in sources.iter().filter(|source| !source.field_names.is_empty()) {
+            let Some(contract) = source.target.contract() else { continue };
+            let of_user = all.0.entry(source.user_id.clone()).or_default();
+            of_user.entry(contract.into()).or_default().push(NamesOnNetwork {
+                passphrase: source.passphrase.clone(),
+                names: source.field_names.clone(),
+            });
+        }
+        all
+    }
+
+    /// Returns the names that the user of `source` has given to `contract`, on the same network.
+    fn of_contract<'a>(
+        &'a self,
+        source: &'a Source,
+        contract: Option<&str>,
+    ) -> impl Iterator<Item = &'a FieldNames> + Clone + use<'a> {
+        let of_user = self.0.get(&source.user_id);
+        let given = contract.and_then(|contract| of_user?.get(contract)).into_iter().flatten();
+        given.filter(|given| given.passphrase == source.passphrase).map(|given| &given.names)
+    }
+}
+
 pub struct Namer<'a> {
     /// The sources that follow any children.
     factories: Vec<&'a TrackedSource>,
-    /// The sources that have `field_names`, by their user and their contract.
-    with_field_names: HashMap<(&'a UserId, &'a str), Vec<&'a Source>>,
+    field_names: &'a AllFieldNames,
 }
 
 impl<'a> Namer<'a> {
-    pub fn new(sources: &'a BTreeMap<SourceId, TrackedSource>) -> Self {
+    pub fn new(
+        sources: &'a BTreeMap<SourceId, TrackedSource>,
+        field_names: &'a AllFieldNames,
+    ) -> Self {
         let has_children = |tracked: &&TrackedSource| !tracked.children.all().is_empty();
-        let factories = sources.values().filter(has_children).collect();
-
-        let mut with_field_names = HashMap::<_, Vec<_>>::new();
-        for TrackedSource { source, .. } in sources.values() {
-            if let Some(contract) = source.target.contract()
-                && !source.field_names.is_empty()
-            {
-                with_field_names.entry((&source.user_id, contract)).or_default().push(source);
-            }
-        }
-        Self { factories, with_field_names }
+        Self { factories: sources.values().filter(has_children).collect(), field_names }
     }
 
     /// An event is logged once, whichever of a user's sources finds it first. So it gets its
@@ -40,18 +67,16 @@ impl<'a> Namer<'a> {
         event: &ContractEvent,
         contracts: &'a PageContracts,
     ) -> Naming<'a> {
-        let factory = self.factory_of(source, event.contract());
-        let of_contract = self.with_field_names.get(&(&source.user_id, event.contract()));
-        let of_contract = of_contract.into_iter().flatten().copied();
-        let field_names = of_contract
-            .chain([source])
-            .chain(factory)
-            .find_map(|source| source.field_names.of_event(event.name(), event.action()));
+        let factory_source = self.factory_of(source, event.contract());
+        let factory = factory_source.and_then(|factory| factory.target.contract());
+        let candidates = std::iter::once(&source.field_names)
+            .chain(self.field_names.of_contract(source, Some(event.contract())))
+            .chain(self.field_names.of_contract(source, factory));
         Naming {
-            factory: factory.and_then(|factory| factory.target.contract()),
+            factory,
             source_name: source.name.as_deref(),
             contract: contracts.get(event.contract()),
-            field_names,
+            field_names: FieldNames::first_for_event(candidates, event.name(), event.action()),
         }
     }
 

@@ -13,7 +13,7 @@ use bellhook_stellar::{ContractEvent, Naming, Outline, Selection, Unusable};
 
 use crate::accounts::{WatchedLists, Watchers, check_is_readable};
 use crate::fetch::FetchedPage;
-use crate::naming::Namer;
+use crate::naming::{AllFieldNames, Namer};
 use crate::plan::{MAX_EVENT_COPIES, Request};
 use crate::repos::Repos;
 use crate::tracked::{FactoryEvent, PageCounts, TrackedSource};
@@ -53,6 +53,7 @@ impl DecodedPage {
         page: &FetchedPage,
         request: &Request,
         sources: &BTreeMap<SourceId, TrackedSource>,
+        field_names: &AllFieldNames,
         lists: &mut WatchedLists,
         repos: &Repos,
     ) -> Result<Self> {
@@ -67,7 +68,7 @@ impl DecodedPage {
         let factories: Vec<_> = request.factories.iter().map(|id| &sources[id]).collect();
         let is_child = |id: &str| factories.iter().any(|tracked| tracked.children.contains(id));
 
-        let namer = Namer::new(sources);
+        let namer = Namer::new(sources, field_names);
 
         let now = repos.env.now();
         let mut decoded = Self::default();

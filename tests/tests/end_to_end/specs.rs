@@ -167,9 +167,10 @@ async fn a_user_names_the_fields_of_a_contract_without_a_spec() {
 async fn an_event_has_its_field_names_whichever_source_finds_it() {
     let watching = watch_vault(b"no spec", json!({})).await;
     let Watching { app, rpc, .. } = &watching;
-    // This source keeps no `trade`, so only the first one can publish it.
+    // This source keeps no `trade`, and its header gives it a poller of its own.
     let naming = json!({
         "contract": VAULT,
+        "headers": { "X-Team": "ours" },
         "events": ["other"],
         "field_names": { "trade": { "sold": "data.value" } },
     });
@@ -179,6 +180,26 @@ async fn an_event_has_its_field_names_whichever_source_finds_it() {
     app.fast_forward(SECOND, "the second source", is_read).await;
 
     rpc.emit(VAULT, &[symbol("trade")], amount(5));
+    assert_eq!(data_of(&watching, "fields").await, json!([null, { "sold": "5" }]));
+}
+
+#[tokio::test]
+async fn a_childs_event_takes_the_names_for_its_action_from_another_source_of_its_factory() {
+    let source = json!({
+        "children": { "event": "deploy", "path": "data.value" },
+        "field_names": { "Pair": { "any": "data.value" } },
+    });
+    let watching = watch_vault(b"no spec", source).await;
+    let Watching { app, rpc, .. } = &watching;
+    let naming = json!({ "contract": VAULT, "field_names": { "swap": { "sold": "data.value" } } });
+    let path = add_source(app, rpc, naming).await;
+    let pool = xdr::contract(2);
+    rpc.chain().deploy(&pool, b"no spec");
+    rpc.emit(VAULT, &[symbol("deploy")], address(&pool));
+    let is_read = async || (app.get(&path).await["events_queued"] == 1).then_some(());
+    app.fast_forward(SECOND, "the second source", is_read).await;
+
+    rpc.emit(&pool, &[string("Pair"), symbol("swap")], amount(5));
     assert_eq!(data_of(&watching, "fields").await, json!([null, { "sold": "5" }]));
 }
 

@@ -9,6 +9,7 @@ mod on_error;
 mod on_page;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bellhook_model::source::{Source, SourceErrorKind};
@@ -23,6 +24,7 @@ use self::expiry::ExpiryLookups;
 use self::main_rpc::MainRpcProbes;
 use crate::accounts::WatchedLists;
 use crate::contracts::{ContractReader, PageScope};
+use crate::naming::AllFieldNames;
 use crate::nodes::Nodes;
 use crate::plan::{self, Request};
 use crate::repos::Repos;
@@ -38,6 +40,7 @@ pub struct RpcPoller {
     expiry_lookups: ExpiryLookups,
     main_rpc_probes: MainRpcProbes,
     sources: BTreeMap<SourceId, TrackedSource>,
+    field_names: watch::Receiver<Arc<AllFieldNames>>,
     lists: WatchedLists,
     contract_reader: ContractReader,
     /// The lease epoch of this run of the poller.
@@ -53,6 +56,7 @@ impl RpcPoller {
         repos: Repos,
         rpcs: Vec<Rpc>,
         contract_reader: ContractReader,
+        field_names: watch::Receiver<Arc<AllFieldNames>>,
         epoch: u64,
         quiet_save_interval: Duration,
     ) -> Self {
@@ -63,6 +67,7 @@ impl RpcPoller {
             expiry_lookups: ExpiryLookups::default(),
             main_rpc_probes: MainRpcProbes::default(),
             sources: BTreeMap::new(),
+            field_names,
             lists: WatchedLists::default(),
             contract_reader,
             epoch,

@@ -78,8 +78,10 @@ impl RpcPoller {
 
     async fn enqueue_and_advance(&mut self, request: &Request, page: &FetchedPage) -> Result<()> {
         self.prepare_sources(request).await?;
+        let names = self.field_names.borrow().clone();
         let mut decoded =
-            DecodedPage::decode(page, request, &self.sources, &mut self.lists, &self.repos).await?;
+            DecodedPage::decode(page, request, &self.sources, &names, &mut self.lists, &self.repos)
+                .await?;
         let reading_again = self.follow_announcements(&mut decoded, request.track).await?;
         let now = self.repos.env.now();
         let page_end = page.events.cursor;

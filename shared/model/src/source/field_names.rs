@@ -52,9 +52,15 @@ impl FieldNames {
         self.0.iter().map(|(event, names)| (event.as_str(), names))
     }
 
-    /// The names for an event. Those for its action come before those for its namespace.
-    pub fn of_event(&self, name: &str, action: &str) -> Option<&EventFieldNames> {
-        self.0.get(action).or_else(|| self.0.get(name))
+    /// The names for an event, from the first of `candidates` that has any. Those for its action
+    /// come before those for its namespace.
+    pub fn first_for_event<'a>(
+        candidates: impl Iterator<Item = &'a Self> + Clone,
+        name: &str,
+        action: &str,
+    ) -> Option<&'a EventFieldNames> {
+        let find = |key: &str| candidates.clone().find_map(|candidate| candidate.0.get(key));
+        find(action).or_else(|| find(name))
     }
 
     /// Checks what a user has given. An event may be given as its type.
