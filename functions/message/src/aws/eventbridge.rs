@@ -18,22 +18,25 @@ use super::answer;
 /// AWS allows far fewer look-ups of a bus than events, so one look-up serves for this long.
 const BUS_CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
+/// When a bus was last looked up. The lock makes concurrent deliveries share one look-up.
+type CheckedAt = Mutex<Option<Instant>>;
+
 pub struct EventBridge {
     client: Client,
-    allowed_buses: Vec<String>,
-    buses_checked_at: Mutex<HashMap<String, Instant>>,
+    allowed_buses: HashMap<String, CheckedAt>,
 }
 
 impl EventBridge {
-    pub fn new(client: Client, allowed_buses: Vec<String>) -> Self {
-        Self { client, allowed_buses, buses_checked_at: Mutex::default() }
+    pub fn new(client: Client, allowed_buses: &[String]) -> Self {
+        let unchecked = |bus: &String| (bus.clone(), CheckedAt::default());
+        Self { client, allowed_buses: allowed_buses.iter().map(unchecked).collect() }
     }
 
     /// Returns the attempt's failure, unless the bus may exist. The check is needed because
     /// `PutEvents` reports success for a bus that does not exist, and drops the event.
-    async fn check_bus(&self, bus: &str) -> Option<AttemptResult> {
-        let mut checked_at = self.buses_checked_at.lock().await;
-        if checked_at.get(bus).is_some_and(|time| time.elapsed() < BUS_CHECK_INTERVAL) {
+    async fn check_bus(&self, bus: &str, checked_at: &CheckedAt) -> Option<AttemptResult> {
+        let mut checked_at = checked_at.lock().await;
+        if checked_at.is_some_and(|time| time.elapsed() < BUS_CHECK_INTERVAL) {
             return None;
         }
         // Another account's bus may take our events although we may not look it up.
@@ -42,7 +45,7 @@ impl EventBridge {
         {
             return Some(answer::failed(error, eventbridge::read_error));
         }
-        checked_at.insert(bus.into(), Instant::now());
+        *checked_at = Some(Instant::now());
         None
     }
 }
@@ -56,14 +59,14 @@ impl Transport for EventBridge {
         _: Timestamp,
     ) -> AttemptResult {
         let bus = to.address.expose();
-        if !self.allowed_buses.iter().any(|allowed| allowed == bus) {
+        let Some(checked_at) = self.allowed_buses.get(bus) else {
             return answer::no_longer_allowed();
-        }
+        };
         let entry = match eventbridge::compose(to, payloads[0]) {
             Ok(entry) => entry,
             Err(invalid) => return invalid.into(),
         };
-        if let Some(failure) = self.check_bus(bus).await {
+        if let Some(failure) = self.check_bus(bus, checked_at).await {
             return failure;
         }
         let entry = PutEventsRequestEntry::builder()

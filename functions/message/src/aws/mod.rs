@@ -38,6 +38,6 @@ pub async fn add_transports(
         allowed_queues: settings.sqs_queues.clone(),
     };
     let eventbridge =
-        EventBridge::new(aws_sdk_eventbridge::Client::new(&config), settings.event_buses.clone());
+        EventBridge::new(aws_sdk_eventbridge::Client::new(&config), &settings.event_buses);
     worker.with_transport(Method::Sqs, sqs).with_transport(Method::Eventbridge, eventbridge)
 }
