@@ -63,6 +63,16 @@ test("a list is made, paged, asked about a member, and edited", async () => {
   await dashboard.toast(/Removed 1 member\./);
 });
 
+test("a member keeps its comma, and addresses may have commas between them", async () => {
+  const addresses = [`G${"B".repeat(55)}`, `G${"C".repeat(55)}`];
+  await dashboard.click("Add members");
+  await field("Members to add").fill(`Acme, Inc.\n${addresses.join(", ")}`);
+  await dashboard.click("Add them");
+  await dashboard.toast(/Added 3 members/);
+  const { members } = await dashboard.bellhook.get("/lists/vip?limit=3");
+  assert.deepEqual(members, ["Acme, Inc.", ...addresses]);
+});
+
 test("a member that is nearly an address is added with a warning", async () => {
   await dashboard.click("Add members");
   await field("Members to add").fill(`G${"A".repeat(54)}`);

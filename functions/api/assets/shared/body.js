@@ -82,7 +82,7 @@ function toJson(control) {
   if (control.type === "number") return String(Number(control.value));
   switch (control.dataset.as) {
     case "list":
-      return JSON.stringify(itemsOf(control));
+      return JSON.stringify(linesOf(control));
     case "numbers":
       return JSON.stringify(itemsOf(control).map((item) => toWholeNumber(control, item)));
     case "time":
@@ -97,6 +97,15 @@ function toJson(control) {
     default:
       return JSON.stringify(control.value);
   }
+}
+
+/**
+ * Splits a list at line breaks. An item may contain a comma, so only one after a Stellar address splits too.
+ * @param {Control} control
+ */
+function linesOf(control) {
+  const lines = control.value.split(/\n|(?<=[A-Z2-7]{56}) *,/).map((line) => line.trim());
+  return lines.filter((line) => line !== "");
 }
 
 /**
