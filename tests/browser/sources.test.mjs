@@ -108,7 +108,9 @@ test("the page shows events as they come, and links to a subscription", async ()
 test("an edit sends only what changed, and keeps a hidden header", async () => {
   const { page, bellhook } = dashboard;
   const path = sourcePath();
+  const specRequest = page.waitForRequest(/\/spec\b/);
   await dashboard.click("Edit");
+  assert.equal(new URL((await specRequest).url()).search, "", "the form's values must stay out of URLs");
   await page.getByRole("checkbox", { name: "deploy pool" }).waitFor();
   await bellhook.send("PATCH", path, { silent_after_seconds: 7200 });
   await page.getByRole("checkbox", { name: "swap" }).uncheck();
@@ -120,6 +122,17 @@ test("an edit sends only what changed, and keeps a hidden header", async () => {
   assert.equal(source.silent_after_seconds, 7200);
   assert.deepEqual(source.header_names, ["X-Api-Key", "X-Team"]);
   assert.equal(node.apiKey, "the-key");
+});
+
+test("an edit of the names for fields keeps an event that has none of its own", async () => {
+  await dashboard.bellhook.send("PATCH", sourcePath(), { field_names: { swap: {} } });
+  await dashboard.click("Edit");
+  await dashboard.page.getByRole("checkbox", { name: "deploy pool" }).waitFor();
+  await dashboard.page.getByText("More options").click();
+  const names = field("Names for fields");
+  await names.fill(`${await names.inputValue()}deploy.what = data.value`);
+  const source = await saveChanges();
+  assert.deepEqual(source.field_names, { deploy: { what: "data.value" }, swap: {} });
 });
 
 test("a gap is shown, and its backfill is queued, retried, cancelled and finished", async () => {

@@ -9,7 +9,8 @@ import { loadFragment } from "./shared/fragments.js";
 
 const WHOLE_CONTRACT_NAME = /^(C[A-Z2-7]{55}|XLM|\w+:G[A-Z2-7]{55})$/;
 const HEADER_LINE = /^(?<name>[^:\s]+)\s*:\s*(?<value>.+)$/;
-const FIELD_NAME_LINE = /^(?<event>.+)\.(?<name>\w+)\s*=\s*(?<path>\S+)$/;
+/** An event's name alone makes fields of the members of its value. */
+const FIELD_NAME_LINE = /^(?:(?<event>.+)\.(?<name>\w+)\s*=\s*(?<path>\S+)|(?<eventAlone>[^=.]+))$/;
 const LOOK_UP_FIELDS = ["contract", "network", "rpc_url", "headers"];
 
 const form = /** @type {HTMLFormElement} */ (document.getElementById("source-form"));
@@ -52,8 +53,9 @@ function parseHeaders(text) {
 function parseFieldNames(text) {
   const problem = new Problem("Write each line like this: add_pool.pool = data.value.0", { field: "field_names" });
   const pathsByEvent = Object.create(null);
-  for (const { event, name, path } of parseLines(text, FIELD_NAME_LINE, problem)) {
-    pathsByEvent[event] = { ...pathsByEvent[event], [name]: path };
+  for (const { event, name, path, eventAlone } of parseLines(text, FIELD_NAME_LINE, problem)) {
+    if (eventAlone) pathsByEvent[eventAlone] ??= {};
+    else pathsByEvent[event] = { ...pathsByEvent[event], [name]: path };
   }
   return pathsByEvent;
 }

@@ -1,14 +1,13 @@
 // Fetches a piece of HTML that the server renders, and shows it in the page.
 //
-// An element with data-fragment="METHOD /path" sends the controls of its form: as a query for a
-// GET, and otherwise as JSON. data-fields names the controls, if not all are wanted.
+// An element with data-fragment="METHOD /path" sends the controls of its form as JSON. A GET sends
+// none of them, because a form may hold secrets and proxies log URLs.
 //   <button data-into="id">  shows the answer in that element when it is clicked
-//   data-on="input"          shows the answer in the element itself, whenever the form changes
 //   data-on="load"           replaces the element with the answer, which may hold another like it
 //   data-on="timer"          does the same after two seconds, and keeps trying if it fails
 
 import { request, urlOf } from "./api.js";
-import { toBody, toQuery } from "./body.js";
+import { toBody } from "./body.js";
 import { controlsOf } from "./controls.js";
 import { createElement, findAll, on, sleep } from "./dom.js";
 import { describe } from "./errors.js";
@@ -17,7 +16,6 @@ import { untilClickEnds } from "./in_use.js";
 import { showUpdateProblem } from "./live.js";
 import { morphChildren } from "./morph.js";
 
-const TYPING_PAUSE_MS = 300;
 const TIMER_MS = 2_000;
 
 /**
@@ -26,9 +24,6 @@ const TIMER_MS = 2_000;
  */
 const latestRequests = new WeakMap();
 
-/** @type {WeakMap<Element, ReturnType<typeof setTimeout>>} */
-const typingTimers = new WeakMap();
-
 /** @type {WeakSet<Element>} */
 const started = new WeakSet();
 
@@ -36,13 +31,6 @@ export function startFragments() {
   on("click", "button[data-fragment]", (button) => {
     const target = document.getElementById(button.dataset.into ?? "");
     if (target && !target.ariaBusy) fill(target, () => fetchFor(button));
-  });
-  on("input", "form", (form) => {
-    for (const target of findAll(form, "[data-fragment][data-on=input]")) {
-      clearTimeout(typingTimers.get(target));
-      const timer = setTimeout(() => fill(target, () => fetchFor(target)), TYPING_PAUSE_MS);
-      typingTimers.set(target, timer);
-    }
   });
   document.addEventListener(UPDATED, startNewFragments);
 }
@@ -75,26 +63,19 @@ function startNewFragments() {
     started.add(element);
     if (element.dataset.on === "load") {
       replace(element);
-    } else if (element.dataset.on === "timer") {
-      replaceLater(element);
     } else {
-      fill(element, () => fetchFor(element));
+      replaceLater(element);
     }
   }
 }
 
 /** @param {HTMLElement} element */
 function fetchFor(element) {
-  const { fragment = "", fields } = element.dataset;
-  const [method, path] = fragment.split(" ");
-  const form = element.closest("form");
-  let controls = form ? controlsOf(form) : [];
-  if (fields) controls = controls.filter((control) => fields.split(" ").includes(control.name));
-  if (method !== "GET") return request(method, path, { body: toBody(controls) });
+  const [method, path] = (element.dataset.fragment ?? "").split(" ");
+  if (method === "GET") return request(method, urlOf(path));
 
-  const url = urlOf(path);
-  for (const [name, value] of toQuery(controls)) url.searchParams.append(name, value);
-  return request(method, url);
+  const form = element.closest("form");
+  return request(method, path, { body: toBody(form ? controlsOf(form) : []) });
 }
 
 /**

@@ -109,6 +109,9 @@ impl EditSourceTemplate {
     fn field_name_lines(&self) -> String {
         let mut lines = String::new();
         for (event, fields) in self.source.field_names.iter() {
+            if fields.is_empty() {
+                lines += &format!("{event}\n");
+            }
             for (field, path) in fields {
                 lines += &format!("{event}.{field} = {path}\n");
             }
