@@ -18,6 +18,8 @@ pub struct List {
     /// How many transactions have added members.
     #[serde(default)]
     pub additions: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_added_at: Option<Timestamp>,
     pub created_at: Timestamp,
     /// Set while the members of a deleted list are being removed. Until they are all gone, its name
     /// cannot be used again.
@@ -26,7 +28,14 @@ pub struct List {
 
 impl List {
     pub fn new(name: &str, now: Timestamp) -> Self {
-        Self { name: name.into(), size: 0, additions: 0, created_at: now, deleted: false }
+        Self {
+            name: name.into(),
+            size: 0,
+            additions: 0,
+            last_added_at: None,
+            created_at: now,
+            deleted: false,
+        }
     }
 }
 

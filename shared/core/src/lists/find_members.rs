@@ -28,6 +28,9 @@ const MAX_UNSAVED_ADDITIONS: u64 = 500;
 /// An index that is in use is stored again long before its rows expire.
 const SAVE_INTERVAL: Duration = Duration::from_hours(12);
 
+/// This is far longer than DynamoDB takes to apply a transaction.
+const ADDITION_IS_RECENT_FOR: Duration = Duration::from_mins(5);
+
 /// A string to look for in any number of lists.
 pub struct PossibleMember<'a> {
     text: &'a str,
@@ -99,7 +102,10 @@ impl MemberFinder {
         {
             index = None;
         }
-        let Some(mut index) = index.or_else(|| self.start_again(list)) else { return Ok(None) };
+        if index.is_none() {
+            index = self.start_again(list).await?;
+        }
+        let Some(mut index) = index else { return Ok(None) };
         self.read_more_members(&mut index).await?;
         self.save_if_due(&mut index).await;
         Ok(Some(index))
@@ -115,9 +121,16 @@ impl MemberFinder {
         Ok(index.filter(|index| index.suits(list)))
     }
 
-    fn start_again(&mut self, list: &List) -> Option<ListIndex> {
+    async fn start_again(&mut self, list: &List) -> Result<Option<ListIndex>> {
         self.saved = None;
-        ListIndex::empty(list, &self.memory)
+        let Some(mut index) = ListIndex::empty(list, &self.memory) else { return Ok(None) };
+        // A query may see only part of a transaction, so a recent addition is read from its own row.
+        let now = self.env.now();
+        if list.last_added_at.is_some_and(|time| now.since(time) < ADDITION_IS_RECENT_FOR) {
+            index.coverage.additions -= 1;
+            self.read_additions(&mut index, list).await?;
+        }
+        Ok(Some(index))
     }
 
     /// Takes in one page of the additions that the index lacks. Returns false if some have expired.

@@ -1,4 +1,4 @@
-//! The indexes of all lists share a limited amount of memory.
+//! The index of a list misses no member, and all indexes share a limited amount of memory.
 
 use bellhook_core::lists::{IndexMemory, MemberFinder, PossibleMember};
 use bellhook_model::UserId;
@@ -42,4 +42,23 @@ async fn a_list_without_room_for_an_index_misses_no_member_and_leaves_room_for_a
     drop(finders);
     assert_eq!(members_among(&mut second, &[1, 5_000]).await, [account(1)]);
     assert!(has_index(&app, &mut second).await);
+}
+
+/// DynamoDB may show a list's header while the rest of its transaction is still being applied.
+#[tokio::test]
+async fn an_index_that_begins_during_an_addition_misses_none_of_its_members() {
+    let app = App::start().await;
+    add_members(&app, "late", 0..2).await;
+    let file = rusqlite::Connection::open(app.folder.path().join("bellhook.db")).unwrap();
+    let move_rows = |from: &str, to: &str| {
+        file.execute("UPDATE rows SET partition = ?2 WHERE partition = ?1", [from, to]).unwrap()
+    };
+    let memory = IndexMemory::new(8_000);
+    let mut finder =
+        MemberFinder::new(&app.core.lists, &app.core.env, &memory, &UserId::global(), "late");
+
+    assert_eq!(move_rows("members/global/late", "unapplied"), 2);
+    assert!(members_among(&mut finder, &[1]).await.is_empty());
+    move_rows("unapplied", "members/global/late");
+    assert_eq!(members_among(&mut finder, &[1]).await, [account(1)]);
 }

@@ -35,6 +35,7 @@ impl ListRepo {
         members: Vec<String>,
     ) -> Write {
         list.additions += 1;
+        list.last_added_at = Some(self.env.now());
         let key = Key::new(partition(user, &list.name), sortable(list.additions));
         let addition = Addition { number: list.additions, members };
         put(key, &addition).expiring_at(self.env.now() + RETENTION)
