@@ -69,8 +69,10 @@ impl<'a> Namer<'a> {
     ) -> Naming<'a> {
         let factory_source = self.factory_of(source, event.contract());
         let factory = factory_source.and_then(|factory| factory.target.contract());
-        let candidates = std::iter::once(&source.field_names)
-            .chain(self.field_names.of_contract(source, Some(event.contract())))
+        let candidates = self
+            .field_names
+            .of_contract(source, Some(event.contract()))
+            .chain([&source.field_names])
             .chain(self.field_names.of_contract(source, factory));
         Naming {
             factory,
