@@ -63,12 +63,12 @@ test("a list is made, paged, asked about a member, and edited", async () => {
   await dashboard.toast(/Removed 1 member\./);
 });
 
-test("a member keeps its comma, and addresses may have commas between them", async () => {
+test("a member keeps its comma, and addresses or URLs may have commas between them", async () => {
   const addresses = [`G${"B".repeat(55)}`, `G${"C".repeat(55)}`];
   await dashboard.click("Add members");
-  await field("Members to add").fill(`Acme, Inc.\n${addresses.join(", ")}`);
+  await field("Members to add").fill(`Acme, Inc.\n${addresses.join(", ")}\nhttps://a/1, https://b/2`);
   await dashboard.click("Add them");
-  await dashboard.toast(/Added 3 members/);
+  await dashboard.toast(/Added 5 members/);
   const { members } = await dashboard.bellhook.get("/lists/vip?limit=3");
   assert.deepEqual(members, ["Acme, Inc.", ...addresses]);
 });

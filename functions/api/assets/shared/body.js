@@ -100,11 +100,12 @@ function toJson(control) {
 }
 
 /**
- * Splits a list at line breaks. An item may contain a comma, so only one after a Stellar address splits too.
+ * Splits a list at line breaks. An item may contain a comma, so a comma splits only after a Stellar
+ * address or before a URL.
  * @param {Control} control
  */
 function linesOf(control) {
-  const lines = control.value.split(/\n|(?<=[A-Z2-7]{56}) *,/).map((line) => line.trim());
+  const lines = control.value.split(/\n|(?<=[A-Z2-7]{56}) *,|, *(?=https?:\/\/)/).map((line) => line.trim());
   return lines.filter((line) => line !== "");
 }
 
