@@ -62,3 +62,29 @@ async fn an_index_that_begins_during_an_addition_misses_none_of_its_members() {
     move_rows("unapplied", "members/global/late");
     assert_eq!(members_among(&mut finder, &[1]).await, [account(1)]);
 }
+
+#[tokio::test]
+async fn an_index_takes_no_addition_of_an_earlier_list_for_its_own() {
+    let app = App::start().await;
+    add_members(&app, "earlier", 10..12).await;
+    app.clock.advance(SECOND);
+    add_members(&app, "late", 0..2).await;
+    let file = rusqlite::Connection::open(app.folder.path().join("bellhook.db")).unwrap();
+    let move_rows = |from: &str, to: &str| {
+        let sql = "UPDATE OR REPLACE rows SET partition = ?2 WHERE partition = ?1";
+        assert!(file.execute(sql, [from, to]).unwrap() > 0);
+    };
+    let memory = IndexMemory::new(8_000);
+    let mut finder =
+        MemberFinder::new(&app.core.lists, &app.core.env, &memory, &UserId::global(), "late");
+
+    // Only the header is applied, so the addition's key still has the row of a deleted list.
+    move_rows("members/global/late", "unapplied members");
+    move_rows("list-additions/global/late", "unapplied addition");
+    move_rows("list-additions/global/earlier", "list-additions/global/late");
+    assert!(members_among(&mut finder, &[1]).await.is_empty());
+
+    move_rows("unapplied members", "members/global/late");
+    move_rows("unapplied addition", "list-additions/global/late");
+    assert_eq!(members_among(&mut finder, &[1]).await, [account(1)]);
+}

@@ -3,9 +3,9 @@
 
 use std::time::Duration;
 
-use bellhook_model::UserId;
 use bellhook_model::list::List;
 use bellhook_model::time::DAY;
+use bellhook_model::{Timestamp, UserId};
 use bellhook_ports::{Key, KeyRange, Result, Write};
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +23,9 @@ fn partition(user: &UserId, name: &str) -> String {
 pub(crate) struct Addition {
     /// The list's count of additions, with this one.
     pub number: u64,
+    /// Tells the addition from that of a deleted list with the same name, which may still be stored.
+    #[serde(default)]
+    list_created_at: Timestamp,
     pub members: Vec<String>,
 }
 
@@ -37,7 +40,8 @@ impl ListRepo {
         list.additions += 1;
         list.last_added_at = Some(self.env.now());
         let key = Key::new(partition(user, &list.name), sortable(list.additions));
-        let addition = Addition { number: list.additions, members };
+        let addition =
+            Addition { number: list.additions, list_created_at: list.created_at, members };
         put(key, &addition).expiring_at(self.env.now() + RETENTION)
     }
 
@@ -51,6 +55,8 @@ impl ListRepo {
     ) -> Result<Vec<Addition>> {
         let all = KeyRange::all(partition(user, &list.name));
         let range = all.from(sortable(first)).through(sortable(list.additions));
-        Ok(self.db.page(range).await?.items)
+        let mut additions: Vec<Addition> = self.db.page(range).await?.items;
+        additions.retain(|addition| addition.list_created_at == list.created_at);
+        Ok(additions)
     }
 }
