@@ -66,11 +66,11 @@ test("a list is made, paged, asked about a member, and edited", async () => {
 test("a member keeps its comma, and addresses or URLs may have commas between them", async () => {
   const addresses = [`G${"B".repeat(55)}`, `G${"C".repeat(55)}`];
   await dashboard.click("Add members");
-  await field("Members to add").fill(`Acme, Inc.\n${addresses.join(", ")}\nhttps://a/1, https://b/2`);
+  await field("Members to add").fill(`Acme, https://acme\n${addresses.join(", ")}\nhttps://a/1, https://b/2`);
   await dashboard.click("Add them");
   await dashboard.toast(/Added 5 members/);
   const { members } = await dashboard.bellhook.get("/lists/vip?limit=3");
-  assert.deepEqual(members, ["Acme, Inc.", ...addresses]);
+  assert.deepEqual(members, ["Acme, https://acme", ...addresses]);
 });
 
 test("a member that is nearly an address is added with a warning", async () => {

@@ -100,13 +100,17 @@ function toJson(control) {
 }
 
 /**
- * Splits a list at line breaks. An item may contain a comma, so a comma splits only after a Stellar
- * address or before a URL.
+ * Splits a list at line breaks. An item may contain a comma, so a comma splits only between URLs or
+ * after a Stellar address.
  * @param {Control} control
  */
 function linesOf(control) {
-  const lines = control.value.split(/\n|(?<=[A-Z2-7]{56}) *,|, *(?=https?:\/\/)/).map((line) => line.trim());
-  return lines.filter((line) => line !== "");
+  const items = [];
+  for (const line of control.value.split("\n")) {
+    const separator = /^\s*https?:/.test(line) ? /,(?=\s*https?:)/ : /(?<=[A-Z2-7]{56}) *,/;
+    items.push(...line.split(separator));
+  }
+  return items.map((item) => item.trim()).filter((item) => item !== "");
 }
 
 /**
