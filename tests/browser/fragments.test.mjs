@@ -17,17 +17,25 @@ async function openWith(html, answer) {
   }, html);
 }
 
-test("a preview follows its form, and a slow answer does not replace a later one", async () => {
+/** Asks for a fragment as a page's own script does, and does not wait for the answer. */
+function loadPreview(word) {
+  return dashboard.page.evaluate(async (body) => {
+    const pageScript = document.querySelector("script[type=module]").src;
+    const { loadFragment } = await import(new URL("shared/fragments.js", pageScript));
+    loadFragment(document.getElementById("preview"), "POST /fragment", body);
+  }, JSON.stringify({ word }));
+}
+
+test("a slow answer does not replace a later one", async () => {
   const { page } = dashboard;
   const slowRoute = Promise.withResolvers();
-  const form = `<form><input name="word" aria-label="Word" value="slow">
-    <div id="preview" data-fragment="POST /fragment" data-on="input"></div></form>`;
-  await openWith(form, (route) => {
+  await openWith(`<div id="preview"></div>`, (route) => {
     const { word } = route.request().postDataJSON();
     return word === "slow" ? slowRoute.resolve(route) : route.fulfill({ body: `<p>Saw ${word}</p>` });
   });
+  await loadPreview("slow");
   const route = await slowRoute.promise;
-  await page.getByLabel("Word").fill("quick");
+  await loadPreview("quick");
   await page.getByText("Saw quick").waitFor();
 
   const finished = page.waitForEvent("requestfinished", (request) => request === route.request());
