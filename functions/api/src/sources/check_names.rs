@@ -87,20 +87,23 @@ impl NameChecker {
     }
 
     /// Returns the specs that can be read, of the first few watched contracts among `contracts`.
-    /// An empty list stands for all of the caller's.
+    /// An empty list stands for all of the caller's. Each spec comes with its source.
     pub async fn specs(
         &self,
         caller: &Caller,
         contracts: &[String],
-    ) -> ApiResult<Vec<Arc<ContractSpec>>> {
-        let is_wanted = |source: &&Source| match source.target.contract() {
+    ) -> ApiResult<Vec<(Source, Arc<ContractSpec>)>> {
+        let is_wanted = |source: &Source| match source.target.contract() {
             Some(contract) => contracts.is_empty() || contracts.iter().any(|id| id == contract),
             None => false,
         };
         let all_sources = self.sources.all(Some(&caller.user)).await?;
-        let sources = all_sources.iter().filter(is_wanted).take(MAX_SOURCES);
-        let reads: Vec<_> = sources.map(|source| self.cached_or_read(caller, source)).collect();
-        Ok(join_all(reads).await.into_iter().filter_map(|cached| cached.spec).collect())
+        let sources: Vec<_> = all_sources.into_iter().filter(is_wanted).take(MAX_SOURCES).collect();
+        let reads: Vec<_> =
+            sources.iter().map(|source| self.cached_or_read(caller, source)).collect();
+        let specs = join_all(reads).await;
+        let pairs = sources.into_iter().zip(specs);
+        Ok(pairs.filter_map(|(source, cached)| Some((source, cached.spec?))).collect())
     }
 
     async fn cached_or_read(&self, caller: &Caller, source: &Source) -> CachedSpec {
@@ -200,8 +203,7 @@ fn judge(
         let Some(spec) = &cached.spec else {
             return Ok(vec!["the names were not checked, because the RPC gave no spec".into()]);
         };
-        known.add_spec(spec);
-        known.add_source(source);
+        known.add_source(source, spec);
     }
     let mut warnings = Vec::new();
     for name in names {

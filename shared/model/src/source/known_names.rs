@@ -5,7 +5,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{ContractSpec, DeclaredEvent, ExecutableKind, FieldNames, Source, UPGRADE_EVENT};
+use super::{
+    ContractSpec, DeclaredEvent, EventFieldNames, ExecutableKind, FieldNames, Source, UPGRADE_EVENT,
+};
 use crate::Invalid;
 use crate::event::STELLAR_PREFIX;
 use crate::filter::{Filter, type_matches};
@@ -90,6 +92,13 @@ impl Doubt {
     }
 }
 
+/// A member of `data.fields`.
+pub struct KnownField<'a> {
+    pub name: &'a str,
+    /// Is `None` if `field_names` names a part of an event that is not a declared field.
+    pub declared_type: Option<&'a str>,
+}
+
 /// The names that the events of some contracts are known to have.
 #[derive(Default)]
 pub struct KnownNames<'a> {
@@ -100,7 +109,7 @@ pub struct KnownNames<'a> {
     has_undeployed_contract: bool,
     names_seen: BTreeSet<&'a str>,
     actions_seen: BTreeSet<&'a str>,
-    field_names: Vec<&'a FieldNames>,
+    sources: Vec<(&'a Source, &'a ContractSpec)>,
 }
 
 impl<'a> KnownNames<'a> {
@@ -114,9 +123,10 @@ impl<'a> KnownNames<'a> {
         self.has_undeployed_contract |= spec.executable == ExecutableKind::NotDeployed;
     }
 
-    pub fn add_source(&mut self, source: &'a Source) {
+    pub fn add_source(&mut self, source: &'a Source, spec: &'a ContractSpec) {
+        self.add_spec(spec);
         self.add_seen(source.names_seen.keys(), source.actions_seen.keys());
-        self.field_names.push(&source.field_names);
+        self.sources.push((source, spec));
     }
 
     pub fn add_seen(
@@ -169,22 +179,58 @@ impl<'a> KnownNames<'a> {
         })
     }
 
+    /// Returns the fields that the sources' selected events have, once `field_names` is applied.
+    pub fn fields(&self) -> Vec<KnownField<'a>> {
+        let mut fields = Vec::new();
+        for &(source, spec) in &self.sources {
+            for event in spec.events.iter().filter(|event| self.selects(&event.name)) {
+                fields.extend(fields_of_event(event, self.given_names(source, event)));
+            }
+            for (key, names) in source.field_names.iter() {
+                let is_declared = spec.events.iter().any(|event| event.name == key);
+                // Any other key may be an action, which an event of any type may have.
+                if !is_declared || self.actions_seen.contains(key) {
+                    fields
+                        .extend(names.keys().map(|name| KnownField { name, declared_type: None }));
+                }
+            }
+        }
+        fields
+    }
+
+    /// Returns the `field_names` for a declared event, which any source of its contract may give.
+    fn given_names(&self, source: &Source, event: &DeclaredEvent) -> Option<&'a EventFieldNames> {
+        let has_same_contract = |other: &&Source| {
+            other.target.contract() == source.target.contract()
+                && other.passphrase == source.passphrase
+        };
+        let sources = self.sources.iter().map(|&(other, _)| other).filter(has_same_contract);
+        // A spec does not say whether a second topic is an action. Only the events seen so far do.
+        let action =
+            event.prefix_topics.get(1).filter(|topic| self.actions_seen.contains(topic.as_str()));
+        let candidates = sources.map(|other| &other.field_names);
+        FieldNames::first_for_event(candidates, &event.name, action.unwrap_or(&event.name))
+    }
+
+    fn declares_field(&self, name: &str) -> bool {
+        let selected = self.declared.iter().filter(|event| self.selects(&event.name));
+        selected.flat_map(|event| &event.fields).any(|field| field.name == name)
+    }
+
     fn doubt_field(&self, name: &str) -> Option<Doubt> {
-        let mut known = BTreeSet::new();
-        for event in self.declared.iter().filter(|event| self.selects(&event.name)) {
-            known.extend(event.fields.iter().map(|field| field.name.as_str()));
-        }
-        for (_, names) in self.field_names.iter().flat_map(|names| names.iter()) {
-            known.extend(names.keys().map(String::as_str));
-        }
+        let known: BTreeSet<&str> = self.fields().iter().map(|field| field.name).collect();
         let is_of_upgrade = self.selects(UPGRADE_EVENT) && UPGRADE_FIELDS.contains(&name);
         if known.contains(name) || is_of_upgrade || self.has_undeployed_contract {
             return None;
         }
 
         let problem = format!("these events have no field `{name}`");
+        if self.declares_field(name) {
+            let reason = "the source's field_names replaces the names in the spec.";
+            return Some(Doubt::Mistake(format!("{problem}; {reason}")));
+        }
         // With `field_names`, a value that is a map adds its own keys, which cannot be known here.
-        if self.field_names.iter().any(|names| !names.is_empty()) {
+        if self.sources.iter().any(|(source, _)| !source.field_names.is_empty()) {
             let meant = misspelt(name, &known)?;
             return Some(Doubt::Mistake(format!("{problem}; did you mean `{meant}`?")));
         }
@@ -201,6 +247,31 @@ impl<'a> KnownNames<'a> {
         self.event_types.is_empty()
             || self.event_types.iter().any(|entry| type_matches(entry, &event_type))
     }
+}
+
+/// Given names replace the declared ones. A value that is a map also keeps its unnamed members.
+fn fields_of_event<'a>(
+    event: &'a DeclaredEvent,
+    given_names: Option<&'a EventFieldNames>,
+) -> Vec<KnownField<'a>> {
+    let mut fields = Vec::new();
+    for field in &event.fields {
+        let keeps_its_name = given_names.is_none_or(|names| {
+            let is_map_member = field.path.strip_prefix("data.value.") == Some(field.name.as_str());
+            let is_renamed = names.values().any(|path| *path == field.path);
+            is_map_member && !is_renamed && !names.contains_key(&field.name)
+        });
+        if keeps_its_name {
+            fields
+                .push(KnownField { name: &field.name, declared_type: Some(&field.declared_type) });
+        }
+    }
+    for (name, path) in given_names.into_iter().flatten() {
+        let declared = event.fields.iter().find(|field| field.path == *path);
+        let declared_type = declared.map(|field| field.declared_type.as_str());
+        fields.push(KnownField { name, declared_type });
+    }
+    fields
 }
 
 fn misspelt<'a>(name: &str, known: &BTreeSet<&'a str>) -> Option<&'a str> {

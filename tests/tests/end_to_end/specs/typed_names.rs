@@ -1,5 +1,7 @@
 //! A source lists what its contract declares, and a misspelt name is caught when it is typed.
 
+use stellar_xdr::ScSpecTypeVec;
+
 use super::*;
 
 async fn subscribe(watching: &Watching, filter: Value) -> Reply {
@@ -122,4 +124,59 @@ async fn names_are_accepted_unchecked_while_the_spec_cannot_be_read() {
     assert_mentions(&source["warnings"][0], "not checked");
     let listing = watching.app.send("GET", &format!("{}/spec", watching.path), "").await;
     listing.is_error(422, "method not found");
+}
+
+/// Returns the kind of each member of `data.fields` that the preview offers, by its name.
+async fn offered_fields(watching: &Watching) -> Value {
+    let preview = watching.app.post("/preview/fields", json!({ "entity_ids": [VAULT] })).await;
+    let mut kinds = json!({});
+    for field in preview["fields"].as_array().unwrap() {
+        if let Some(name) = text(&field["path"]).strip_prefix("data.fields.") {
+            kinds[name] = field["kind"].clone();
+        }
+    }
+    kinds
+}
+
+#[tokio::test]
+async fn the_fields_that_are_offered_and_accepted_are_those_that_field_names_leaves() {
+    let topics = [("trader", Type::Address)];
+    let values = [("fee", Type::I128), ("out", Type::I128)];
+    let wasm = spec::wasm(&[spec::event(&["swap"], &topics, Format::Map, &values)]);
+    let names = json!({ "swap": { "who": "data.topics.1", "bought": "data.value.out" } });
+    let watching = watch_vault(&wasm, json!({ "field_names": names })).await;
+
+    let wanted = json!({ "who": "address", "bought": "number", "fee": "number" });
+    assert_eq!(offered_fields(&watching).await, wanted);
+    let on_field = |name: &str| json!({ "where": { format!("data.fields.{name}"): 1 } });
+    for name in ["who", "bought", "fee"] {
+        subscribe(&watching, on_field(name)).await.ok();
+    }
+    for name in ["trader", "out"] {
+        subscribe(&watching, on_field(name)).await.is_error(400, "field_names replaces");
+    }
+
+    let trader = xdr::account(1);
+    let value = record([("fee", amount(1)), ("out", amount(2))]);
+    watching.rpc.emit(VAULT, &[symbol("swap"), address(&trader)], value);
+    let carried = json!([{ "who": trader, "bought": "2", "fee": "1" }]);
+    assert_eq!(data_of(&watching, "fields").await, carried);
+}
+
+#[tokio::test]
+async fn a_declared_container_is_offered_only_as_the_values_that_events_have_in_it() {
+    let list_type = Type::Vec(Box::new(ScSpecTypeVec { element_type: Box::new(Type::I128) }));
+    let values = [("note", Type::Symbol), ("order", spec::named("Order")), ("fees", list_type)];
+    let wasm = spec::wasm(&[
+        spec::structure("Order", &[("price", Type::I128)]),
+        spec::event(&["filled"], &[], Format::Vec, &values),
+    ]);
+    let watching = watch_vault(&wasm, json!({})).await;
+    assert_eq!(offered_fields(&watching).await, json!({ "note": "text" }));
+
+    let value = list([symbol("first"), record([("price", amount(5))]), list([amount(1)])]);
+    watching.rpc.emit(VAULT, &[symbol("filled")], value);
+    watching.events().await;
+    let wanted = json!({ "note": "text", "order.price": "number", "fees.0": "number" });
+    assert_eq!(offered_fields(&watching).await, wanted);
 }

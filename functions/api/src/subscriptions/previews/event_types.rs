@@ -87,7 +87,7 @@ pub async fn preview_event_types(
             types.contract_entry(name).declared = true;
         }
     }
-    for spec in name_checker.specs(&caller, &request.entity_ids).await? {
+    for (_, spec) in name_checker.specs(&caller, &request.entity_ids).await? {
         for event in &spec.events {
             types.contract_entry(&event.name).declared = true;
         }

@@ -7,7 +7,7 @@ use bellhook_model::Event;
 use bellhook_model::event::STELLAR_PREFIX;
 use bellhook_model::filter::{EVENT_FIELDS, Filter, type_matches};
 use bellhook_model::json::Json as JsonView;
-use bellhook_model::source::{ContractSpec, MOVEMENT_NAMES};
+use bellhook_model::source::{KnownNames, MOVEMENT_NAMES};
 use bellhook_stellar::is_address;
 use bellhook_web::{ApiResult, Json, Reader};
 use serde::{Deserialize, Serialize};
@@ -68,14 +68,19 @@ impl FieldKind {
         }
     }
 
-    fn of_declared_type(declared_type: &str) -> Self {
-        match declared_type.trim_start_matches("Option<").trim_end_matches('>') {
+    /// Returns `None` for a type that may be a list or an object. A contract's own type may be
+    /// either, so its fields are learnt from events.
+    fn of_declared_type(declared_type: &str) -> Option<Self> {
+        let kind = match declared_type.trim_start_matches("Option<").trim_end_matches('>') {
             "Bool" => Self::Boolean,
             "Address" | "MuxedAddress" => Self::Address,
             "U32" | "I32" | "U64" | "I64" | "U128" | "I128" | "U256" | "I256" => Self::Number,
             "Timepoint" | "Duration" => Self::Number,
-            _ => Self::Text,
-        }
+            "String" | "Symbol" | "Bytes" => Self::Text,
+            other if other.starts_with("BytesN<") => Self::Text,
+            _ => return None,
+        };
+        Some(kind)
     }
 }
 
@@ -151,10 +156,9 @@ impl FieldsByPath {
         }
     }
 
-    fn add_declared(&mut self, spec: &ContractSpec, filter: &Filter) {
-        for event in spec.events.iter().filter(|event| allows_contract_event(filter, &event.name)) {
-            for field in &event.fields {
-                let kind = FieldKind::of_declared_type(&field.declared_type);
+    fn add_declared(&mut self, known: &KnownNames) {
+        for field in known.fields().iter().filter(|field| can_be_in_path(field.name)) {
+            if let Some(kind) = field.declared_type.and_then(FieldKind::of_declared_type) {
                 self.entry(&format!("data.fields.{}", field.name), kind);
             }
         }
@@ -180,6 +184,8 @@ fn is_for_payments(filter: &Filter) -> bool {
 ///
 /// This takes the body of `/subscribe`, and uses only its filter. The fields are those of matching
 /// events among the latest 1000, of the catalogue's examples, and of the specs of `entity_ids`.
+/// A spec gives only fields of plain types, such as numbers, text and addresses, under the names
+/// that they have once the source's `field_names` is applied.
 #[utoipa::path(post, path = "/preview/fields", responses((status = 200, body = FieldsPreview)))]
 pub async fn preview_fields(
     State(finder): State<ExampleFinder>,
@@ -204,9 +210,12 @@ pub async fn preview_fields(
         }
     }
     if filter.is_only_stellar() || !filter.entity_ids.is_empty() {
-        for spec in name_checker.specs(&caller, &filter.entity_ids).await? {
-            fields.add_declared(&spec, &filter);
+        let specs = name_checker.specs(&caller, &filter.entity_ids).await?;
+        let mut known = KnownNames::new(&filter.event_types);
+        for (source, spec) in &specs {
+            known.add_source(source, spec);
         }
+        fields.add_declared(&known);
     }
     if real_events.is_empty() && is_for_payments(&filter) {
         for (path, kind) in PAYMENT_FIELDS {
