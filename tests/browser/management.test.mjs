@@ -241,6 +241,47 @@ test("a stale settings page cannot undo a change that was made elsewhere", async
   assert.deepEqual((await bellhook.get("/api/preferences/global")).categories, { discord: true, slack: false });
 });
 
+test("a user's dialog keeps a change that was made since the page loaded", async () => {
+  const { bellhook } = dashboard;
+  await bellhook.send("PUT", "/users/globex", { name: "Globex", metadata: { plan: "free" } });
+  await dashboard.open("/dashboard/users/globex");
+  await dashboard.click("Edit");
+  await bellhook.send("PUT", "/users/globex", { name: "Globex", metadata: { plan: "pro" } });
+  await field("Name").fill("Globex Ltd");
+  await dashboard.click("Save changes");
+  await dashboard.toast(/saved/);
+  const { name, metadata } = await bellhook.get("/users/globex");
+  assert.deepEqual({ name, metadata }, { name: "Globex Ltd", metadata: { plan: "pro" } });
+});
+
+test("saving an unknown user's dialog unchanged gives the user a record", async () => {
+  const { bellhook } = dashboard;
+  await bellhook.post("/events?user_id=initech", { event_type: "order.created" });
+  await bellhook.until("/users?unknown=true", ({ users }) => users.some((user) => user.user_id === "initech"));
+  await dashboard.open("/dashboard/users/initech");
+  await dashboard.click("Edit");
+  await dashboard.click("Save changes");
+  await dashboard.toast(/saved/);
+  assert.equal((await bellhook.get("/users/initech")).is_unknown, false);
+});
+
+test("an event type's dialog keeps a change that was made since the page loaded", async () => {
+  const { bellhook } = dashboard;
+  const loaded = { description: "Sent", example: { total: 1 } };
+  await bellhook.send("PUT", "/event_types/invoice.sent", loaded);
+  await dashboard.open("/dashboard/event-types/invoice.sent");
+  await dashboard.click("Edit");
+  await bellhook.send("PUT", "/event_types/invoice.sent", { ...loaded, schema: { type: "object" } });
+  await field("Description").fill("An invoice was sent");
+  await field("Example").fill("");
+  await dashboard.click("Save changes");
+  await dashboard.toast(/saved/);
+  const { description, example, schema } = await bellhook.get("/event_types/invoice.sent");
+  assert.equal(description, "An invoice was sent");
+  assert.equal(example, null);
+  assert.deepEqual(schema, { type: "object" });
+});
+
 test("a key that only reads is offered nothing that it may not do", async () => {
   const { key } = await dashboard.bellhook.post("/keys", { user_id: "global", scopes: ["read"] });
   const reader = await dashboard.newPage(key);

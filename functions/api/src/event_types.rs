@@ -8,6 +8,7 @@ use utoipa_axum::routes;
 
 use crate::Routes;
 use crate::paging::{self, Paging, page_of};
+use crate::patch::with_changes;
 use crate::put_mode::PutMode;
 use crate::read_only::parse_ignoring;
 use crate::success::{SUCCESS, Success};
@@ -17,6 +18,7 @@ const READ_ONLY_FIELDS: [&str; 3] = ["name", "created_at", "updated_at"];
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_event_types)).routes(routes!(
         put_event_type,
+        patch_event_type,
         get_event_type,
         delete_event_type
     ))
@@ -52,7 +54,32 @@ async fn put_event_type(
     if event_type_repo.get(&name).await?.is_some() {
         mode.check_may_replace("an event type with this name")?;
     }
-    match event_type_repo.put(&name, fields).await {
+    store(&event_type_repo, &name, fields).await
+}
+
+/// Change some fields of an event type
+///
+/// A field that is left out keeps its value, and null clears it.
+#[utoipa::path(patch, path = "/event_types/{name}", request_body = EventTypeFields, responses((status = 200, body = EventType)))]
+async fn patch_event_type(
+    State(event_type_repo): State<EventTypeRepo>,
+    _: Admin,
+    Path(name): Path<String>,
+    StrictJson(body): StrictJson,
+) -> ApiResult<Json<EventType>> {
+    let stored =
+        event_type_repo.get(&name).await?.ok_or_else(|| ApiError::not_found("event type"))?;
+    let fields = with_changes(&stored.fields(), &body, &READ_ONLY_FIELDS)?;
+    check_event_type(&name, &fields)?;
+    store(&event_type_repo, &name, fields).await
+}
+
+async fn store(
+    event_type_repo: &EventTypeRepo,
+    name: &str,
+    fields: EventTypeFields,
+) -> ApiResult<Json<EventType>> {
+    match event_type_repo.put(name, fields).await {
         Ok(event_type) => Ok(Json(event_type)),
         Err(CatalogueError::Storage(error)) => Err(error.into()),
         Err(full @ CatalogueError::Full) => {

@@ -2,9 +2,25 @@
 
 use bellhook_core::Environment;
 use bellhook_model::{Invalid, UserId};
-use serde::Deserialize;
+use bellhook_web::RawJson;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use crate::stored_fields::{Editable, Fields, StoredFields, field_names, parse, to_request_form};
+use crate::read_only::parse_ignoring;
+use crate::stored_fields::{
+    Editable, Fields, StoredFields, field_names, fields_of, parse, to_request_form,
+};
+
+/// Returns `stored` with the fields that `body` gives. It suits a record that has no secrets.
+pub fn with_changes<T: Serialize + DeserializeOwned>(
+    stored: &T,
+    body: &RawJson,
+    read_only: &[&str],
+) -> Result<T, Invalid> {
+    let mut fields = fields_of(stored);
+    fields.extend(parse_ignoring::<Fields>(body, read_only)?);
+    parse(&fields)
+}
 
 #[derive(Deserialize)]
 #[serde(from = "Fields")]

@@ -13,6 +13,7 @@ use utoipa_axum::routes;
 
 use crate::Routes;
 use crate::paging::{self, page_of};
+use crate::patch::with_changes;
 use crate::put_mode::PutMode;
 use crate::read_only::parse_ignoring;
 
@@ -29,7 +30,7 @@ const READ_ONLY_FIELDS: [&str; 9] = [
 ];
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(search_users)).routes(routes!(put_user, get_user))
+    Routes::new().routes(routes!(search_users)).routes(routes!(put_user, patch_user, get_user))
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -146,6 +147,24 @@ async fn put_user(
     if user_repo.summary(&user).await?.is_some_and(|summary| summary.record.is_some()) {
         mode.check_may_replace("a user with this id")?;
     }
+    user_repo.put_record(&user, &fields).await?;
+    view_of(&user_repo, &user).await
+}
+
+/// Change a user's name or metadata
+///
+/// A field that is left out keeps its value, and null clears it.
+#[utoipa::path(patch, path = "/users/{user_id}", request_body = UserFields, responses((status = 200, body = UserView)))]
+async fn patch_user(
+    State(user_repo): State<UserRepo>,
+    _: Admin,
+    Path(user): Path<UserId>,
+    StrictJson(body): StrictJson,
+) -> ApiResult<Json<UserView>> {
+    let Json(current) = view_of(&user_repo, &user).await?;
+    let stored = UserFields { name: current.name, metadata: current.metadata };
+    let fields = with_changes(&stored, &body, &READ_ONLY_FIELDS)?;
+    fields.validate()?;
     user_repo.put_record(&user, &fields).await?;
     view_of(&user_repo, &user).await
 }

@@ -248,3 +248,17 @@ async fn one_key_publishes_for_many_users_and_the_admin_sees_who_is_failing() {
     let users = app.until("/admin/users", "/users/3/user_id", "global").await;
     assert_eq!(each(&users["users"], "user_id"), json!(["ann", "backend", "bob", "global"]));
 }
+
+#[tokio::test]
+async fn a_patch_of_a_user_or_an_event_type_is_checked_and_creates_nothing() {
+    let app = App::start().await;
+    app.send("PATCH", "/users/acme", json!({ "name": "Acme" })).await.is_error(404, "user");
+    app.put("/users/acme", json!({ "name": "Acme" })).await;
+    app.send("PATCH", "/users/acme", json!({ "metadata": 1 })).await.is_error(400, "metadata");
+    app.send("PATCH", "/users/acme", json!({ "nmae": "A" })).await.is_error(400, "nmae");
+
+    let path = "/event_types/order.paid";
+    app.send("PATCH", path, json!({ "example": 1 })).await.is_error(404, "event type");
+    app.put(path, json!({ "schema": { "type": "object" } })).await;
+    app.send("PATCH", path, json!({ "example": 1 })).await.is_error(400, "example");
+}
