@@ -45,6 +45,14 @@ impl Failure {
         };
         Self { kind, status: Some(status), message }
     }
+
+    /// The API's error begins with the name of a field, which the user knows as an option.
+    pub fn with_option_name(mut self, field: &str, option: &str) -> Self {
+        if let Some(problem) = self.message.strip_prefix(&format!("{field}: ")) {
+            self.message = format!("{option}: {problem}");
+        }
+        self
+    }
 }
 
 /// Prints the error to standard error, and returns its exit code.

@@ -94,3 +94,17 @@ async fn listen_relays_a_subscriptions_events_signed_and_cleans_up() {
     let remaining = api.post("/list_subscriptions", "").await;
     assert_eq!(each(&remaining["subscriptions"], "subscription_id"), json!([hook.id]));
 }
+
+#[tokio::test]
+async fn a_backfill_with_a_bad_range_names_the_option() {
+    let here = sandbox();
+    let rpc = FakeRpc::start().await;
+    let _serving = here.serve().await;
+    let add = ["sources", "add", XLM, "--rpc-url", &rpc.url, "--json"];
+    let id = text(&here.run(&add).await.json()["source_id"]);
+
+    let too_late = here.run(&["sources", "backfill", &id, "--from", "9999"]).await;
+    too_late.fails(2, "error: --from: must be between 1 and");
+    let reversed = here.run(&["sources", "backfill", &id, "--from", "50", "--to", "40"]).await;
+    reversed.fails(2, "error: --to: must be between 50 and");
+}

@@ -21,7 +21,10 @@ pub async fn run(
     to: Option<u32>,
 ) -> Result<()> {
     let range = LedgerRange { start_ledger: from, end_ledger: to };
-    let started: SourceView = client.post(&["sources", id, "backfill"], range).json().await?;
+    let answer = client.post(&["sources", id, "backfill"], range).json().await;
+    let started: SourceView = answer.map_err(|failure| {
+        failure.with_option_name("start_ledger", "--from").with_option_name("end_ledger", "--to")
+    })?;
     let to = started.backfill.as_ref().context("the backfill did not start")?.end_ledger;
     let source = wait_until_done(client, started, from, to).await?;
     if output.is_json {

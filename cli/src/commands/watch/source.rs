@@ -13,7 +13,6 @@ use super::{OWNER, Watch};
 use crate::body::Body;
 use crate::client::Client;
 use crate::commands::headers;
-use crate::exit::Failure;
 use crate::output::note;
 
 pub(super) const DEFAULT_NETWORK: &str = "testnet";
@@ -125,15 +124,8 @@ impl Watch {
             .with("network", network)
             .with("rpc_url", &self.rpc_url)
             .with("start_ledger", start_ledger);
-        client.post(&["sources"], body).json().await.map_err(with_option_name)
-    }
-}
-
-/// The API names its own field, `rpc_url`, which the user knows as an option.
-fn with_option_name(failure: Failure) -> anyhow::Error {
-    match failure.to_string().strip_prefix("rpc_url: ") {
-        Some(problem) => Failure::new(failure.kind, format!("--rpc-url: {problem}")).into(),
-        None => failure.into(),
+        let created = client.post(&["sources"], body).json().await;
+        Ok(created.map_err(|failure| failure.with_option_name("rpc_url", "--rpc-url"))?)
     }
 }
 
