@@ -8,9 +8,6 @@ use bellhook_core::events::{EventRepo, LogEntry};
 use bellhook_model::delivery::DeliveryRecord;
 use bellhook_model::{Logged, Subscription};
 
-/// A row holds up to 64 deliveries.
-const MAX_WAITING_ROWS: usize = 50;
-
 /// Returns the last `limit` of them before the sequence number `before`, as held deliveries.
 pub(super) async fn list_untried(
     backlog_repo: &BacklogRepo,
@@ -19,9 +16,10 @@ pub(super) async fn list_untried(
     before: u64,
     limit: usize,
 ) -> Result<Vec<DeliveryRecord>> {
-    let rows = backlog_repo.ready_rows(subscription.id, None, MAX_WAITING_ROWS).await?;
+    // Ready rows are few, because events wait in the log once a receiver falls behind.
+    let rows = backlog_repo.all_ready_rows(subscription.id).await?;
     let mut queued_times = BTreeMap::new();
-    for delivery in rows.items.iter().flat_map(|row| &row.deliveries) {
+    for delivery in rows.iter().flat_map(|row| &row.deliveries) {
         // A delivery that is being retried or sent again has a record of its own.
         if delivery.retry_at.is_none() && !delivery.origin.may_be_listed() {
             for sequence in &delivery.sequences {

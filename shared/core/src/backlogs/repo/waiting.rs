@@ -155,6 +155,10 @@ impl BacklogRepo {
         self.db.page(KeyRange::all(partition(id)).under(READY).after(cursor).limit(limit)).await
     }
 
+    pub async fn all_ready_rows(&self, id: SubscriptionId) -> Result<Vec<WaitingRow>> {
+        self.db.all(KeyRange::all(partition(id)).under(READY)).await
+    }
+
     pub async fn last_ready_row(&self, id: SubscriptionId) -> Result<Option<WaitingRow>> {
         let range = KeyRange::all(partition(id)).under(READY).descending().limit(1);
         Ok(self.db.page(range).await?.items.pop())
