@@ -1,5 +1,8 @@
 //! Listing and explaining past deliveries, and replaying them.
 
+use bellhook_core::backlogs::WaitingRow;
+use bellhook_core::deliveries::Origin;
+
 use crate::prelude::*;
 use crate::support::passing_time::{accepts_within, pass_time, until_idle};
 
@@ -367,6 +370,30 @@ async fn events_that_were_waiting_their_turn_when_a_pause_began_are_listed_as_he
 }
 
 #[tokio::test]
+async fn the_held_list_has_the_events_of_every_waiting_row() {
+    const ROWS: u64 = 120;
+    let app = App::start().await;
+    let receiver = Receiver::start().await;
+    app.publish_numbers(0..ROWS).await;
+    app.until("/events?limit=1", "/last_sequence", ROWS).await;
+    let hook = app.webhook(&receiver, json!({})).await;
+    app.patch(&hook.path, json!({ "active": false })).await;
+    until_idle(&app).await;
+
+    // Pushed jobs that find no room each leave a row like these.
+    let now = app.core.env.now();
+    let row_of = |sequence: u64| {
+        let delivery = json!({ "sequences": [sequence], "origin": Origin::Live, "queued_at": now });
+        WaitingRow::new(vec![serde_json::from_value(delivery).unwrap()], None, now)
+    };
+    let rows: Vec<_> = (1..=ROWS).map(row_of).collect();
+    app.core.backlogs.add_rows(hook.id.parse().unwrap(), &rows).await.unwrap();
+
+    let held = app.get(&format!("{}/deliveries?outcome=held&limit=1000", hook.path)).await;
+    assert_eq!(each(&held["deliveries"], "sequence"), (1..=ROWS).rev().collect::<Value>());
+}
+
+#[tokio::test]
 async fn an_event_whose_replay_did_not_get_through_stays_delivered_after_its_success_expires() {
     for replay_outcome in ["failed", "skipped"] {
         let app = App::start().await;
@@ -387,6 +414,26 @@ async fn an_event_whose_replay_did_not_get_through_stays_delivered_after_its_suc
         assert_eq!(delivery["outcome"], "delivered");
         assert_eq!(delivery["replay_outcome"], replay_outcome);
     }
+}
+
+#[tokio::test]
+async fn a_delivered_event_stays_delivered_when_a_skip_outlives_its_failed_replay() {
+    let app = App::start().await;
+    let receiver = Receiver::start().await;
+    let fields = json!({ "ordered": true, "retry_schedule": [], "auto_resume": false });
+    let hook = app.webhook(&receiver, fields).await;
+    let event_id = app.publish(json!({})).await;
+    app.until_outcome(&event_id, "delivered").await;
+    receiver.answer(500);
+    replay(&app, &hook, json!({ "event_id": event_id })).await;
+
+    pass_time(&app, DAY * 20, DAY * 10).await;
+    app.post(&format!("{}/skip", hook.path), json!({ "event_id": event_id })).await;
+    pass_time(&app, DAY * 15, DAY * 15).await;
+
+    let delivery = app.get(&format!("{}/deliveries", hook.path)).await["deliveries"][0].take();
+    assert_eq!(each(&delivery["attempts"], "outcome"), json!(["skipped"]));
+    assert_eq!(delivery["outcome"], "delivered");
 }
 
 #[tokio::test]

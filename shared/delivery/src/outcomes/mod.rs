@@ -46,8 +46,8 @@ pub struct Outcomes<'a> {
     events_to_keep: Vec<LogEntry>,
     /// The failed deliveries that are worth one more attempt if the receiver comes back.
     revivable: Option<Revivable>,
-    /// The sequence numbers of the events that a replay has not got through.
-    undelivered_replays: BTreeSet<u64>,
+    /// The sequence numbers of the events that were sent again and did not get through.
+    undelivered_resends: BTreeSet<u64>,
     test_results: Vec<(Token, Step)>,
     /// How many deliveries have been attempted, held or skipped.
     reported_count: usize,
@@ -94,7 +94,7 @@ impl<'a> Outcomes<'a> {
             retries_by_slot: BTreeMap::new(),
             events_to_keep: Vec::new(),
             revivable: None,
-            undelivered_replays: BTreeSet::new(),
+            undelivered_resends: BTreeSet::new(),
             test_results: Vec::new(),
             last_sequence: 0,
             reported_count: 0,
@@ -278,10 +278,10 @@ impl<'a> Outcomes<'a> {
         self.last_sequence = pending.logged.sequence;
         self.reported_count += 1;
         self.report.add(pending, &step);
-        if matches!(pending.origin, Origin::Replay(_)) && step.outcome != Outcome::Delivered {
-            self.undelivered_replays.extend(pending.events().map(|logged| logged.sequence));
-        }
         let is_resent = pending.origin.may_be_listed();
+        if is_resent && step.outcome != Outcome::Delivered {
+            self.undelivered_resends.extend(pending.events().map(|logged| logged.sequence));
+        }
         let add = if is_resent { AttemptBatch::add_resent } else { AttemptBatch::add };
         for logged in &pending.rest_of_batch {
             add(&mut self.attempts, logged, step.clone());

@@ -162,7 +162,7 @@ impl Outcomes<'_> {
         repos.deliveries.keep_listed_outcomes(subscription, &mut self.attempts).await?;
         repos
             .deliveries
-            .note_earlier_successes(&mut self.attempts, &self.undelivered_replays)
+            .note_earlier_successes(&mut self.attempts, &self.undelivered_resends)
             .await?;
         let user = &subscription.user_id;
         let report = self.report;
