@@ -43,7 +43,9 @@ impl Planner<'_> {
     ) -> bool {
         let mut unrecorded = entries.iter().filter(|it| !records.contains_key(&it.logged.sequence));
         let must_wait = unrecorded.any(|entry| was_just_pushed(view, entry));
-        self.replay_waits_until = must_wait.then(|| view.now + PUSHED_JOB_INTERVAL);
+        if must_wait {
+            self.replay_waits_until = Some(view.now + PUSHED_JOB_INTERVAL);
+        }
         must_wait
     }
 

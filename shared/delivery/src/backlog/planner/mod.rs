@@ -209,6 +209,8 @@ impl<'a> Planner<'a> {
         self.lease.refresh().await?;
         self.health = self.repos.subscriptions.health(&self.user, self.id).await?;
         self.note_catch_up(view);
+        // A replay that still waits sets this again, and one that has ended must not wake the job.
+        self.replay_waits_until = None;
         if self.expedite_retries(view).await? || self.keep_owed_events(view).await? {
             return Ok(Step::Continue);
         }
