@@ -7,12 +7,13 @@ use std::time::Duration;
 use bellhook_model::ids::digest;
 use bellhook_model::{QueueName, Timestamp, UserId};
 use bellhook_ports::{
-    Backlog, IncomingMessage, MAX_DELAY, MAX_ITEMS, OutgoingMessage, Queue, Result,
+    Backlog, IncomingMessage, MAX_DELAY, MAX_ITEMS, Original, OutgoingMessage, Queue, Result,
 };
 
 use super::background::BackgroundJob;
 use super::envelope::{Body, Envelope};
 use super::failure_causes::FailureCauseRepo;
+use crate::Hosting;
 use crate::environment::Environment;
 use crate::users::UserRepo;
 
@@ -64,7 +65,7 @@ impl Queues {
                 if envelope.queue != queue {
                     continue;
                 }
-                let message = to_message(envelope, now);
+                let message = to_message(envelope, now, self.env.hosting());
                 bytes += message.body.len();
                 batch.push(message);
                 if batch.len() == MAX_ITEMS || bytes >= MAX_CALL_BYTES {
@@ -156,15 +157,24 @@ impl Queues {
     }
 }
 
-fn to_message<T: Body>(envelope: &Envelope<T>, now: Timestamp) -> OutgoingMessage {
+fn to_message<T: Body>(
+    envelope: &Envelope<T>,
+    now: Timestamp,
+    hosting: Hosting,
+) -> OutgoingMessage {
     let delay = if envelope.queue.is_fifo() {
         Duration::ZERO
     } else {
         envelope.due.since(now).min(MAX_DELAY)
     };
+    let original: Option<Original> = match hosting {
+        Hosting::Server => Some(Arc::new(envelope.clone())),
+        // The consumer is another process, so it has only the body.
+        Hosting::Lambda => None,
+    };
     OutgoingMessage {
         body: envelope.to_json(),
-        original: Some(Arc::new(envelope.clone())),
+        original,
         group: group_with_tenant(envelope),
         delay,
     }

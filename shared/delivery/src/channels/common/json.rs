@@ -1,6 +1,6 @@
 //! The JSON body that goes to programs: by webhook, SQS or EventBridge.
 
-use bellhook_model::json::Canonical;
+use bellhook_model::json::CanonicalText;
 use bellhook_model::subscription::PayloadFormat;
 use bellhook_model::{Event, Invalid};
 
@@ -57,7 +57,7 @@ fn render(template: &Template, event: &Event) -> Result<String, Invalid> {
     const HINT: &str =
         r#"values bring their own quotes, as in {"id": {{ event_id }}}, or go inside a string"#;
     let rendered = template.render(event)?;
-    match Canonical::parse(&rendered) {
+    match CanonicalText::parse_wrapped(&rendered, 0) {
         Ok(json) => Ok(json.text().into()),
         Err(error) => Err(Invalid::new("template", format!("its result {error}; {HINT}"))),
     }
