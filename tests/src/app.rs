@@ -96,11 +96,7 @@ impl App {
         let embedded = Embedded::open(folder.path(), &QueueName::ids(), clock.clone()).unwrap();
         let faults = Arc::new(Faults::default());
         let dns = Arc::new(FakeDns::default());
-        let ports = Arc::new(FaultyPorts {
-            table: embedded.table.clone(),
-            queue: embedded.queue.clone(),
-            injector: faults.clone(),
-        });
+        let ports = FaultyPorts::around(&embedded, faults.clone());
         let outbound = Outbound::with_lookup(&settings, dns.clone());
         let vault = Vault::with_keys(&EncryptionKeys {
             primary: settings.encryption_key.clone().unwrap_or(Secret::new(ENCRYPTION_KEY)),

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bellhook_core::{Error, Result, RowKind};
+use bellhook_embedded::Embedded;
 use bellhook_ports::{
     Backlog, Condition, Key, KeyRange, OutgoingMessage, Queue, QueueId, Row, RowPage, ScanPage,
     Table, Write,
@@ -131,6 +132,10 @@ pub struct FaultyPorts {
 }
 
 impl FaultyPorts {
+    pub fn around(embedded: &Embedded, injector: Arc<dyn FaultInjector>) -> Arc<Self> {
+        Arc::new(Self { table: embedded.table.clone(), queue: embedded.queue.clone(), injector })
+    }
+
     async fn with_faults<T>(
         &self,
         call: String,

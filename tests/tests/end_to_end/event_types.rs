@@ -111,11 +111,7 @@ async fn the_ingest_function_reads_only_the_partition_that_its_role_allows() {
     let clock = Arc::new(TestClock::default());
     let embedded = Embedded::open(folder.path(), &QueueName::ids(), clock.clone()).unwrap();
     let faults = Arc::new(Faults::default());
-    let ports = Arc::new(FaultyPorts {
-        table: embedded.table.clone(),
-        queue: embedded.queue.clone(),
-        injector: faults.clone(),
-    });
+    let ports = FaultyPorts::around(&embedded, faults.clone());
     let vault = Vault::new(&Secret::new(ENCRYPTION_KEY));
     let settings = Settings::read(|_| None).unwrap();
     let core = Core::new(ports.clone(), ports, clock, vault, settings, Hosting::Lambda);

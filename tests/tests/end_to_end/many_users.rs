@@ -49,11 +49,7 @@ impl Instance {
         });
         let settings = settings.unwrap();
         let faults = Arc::new(Faults::default());
-        let ports = Arc::new(FaultyPorts {
-            table: embedded.table.clone(),
-            queue: embedded.queue.clone(),
-            injector: faults.clone(),
-        });
+        let ports = FaultyPorts::around(embedded, faults.clone());
         let outbound = Outbound::new(&settings);
         let vault = Vault::new(&Secret::new("the-encryption-key-of-the-tests"));
         let core = Core::new(ports.clone(), ports, clock.clone(), vault, settings, Hosting::Server);

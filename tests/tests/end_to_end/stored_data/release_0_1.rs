@@ -214,11 +214,7 @@ async fn the_migration_removes_clear_urls_despite_failures_and_a_wrong_key() {
     let clock = clock_at_recording();
     let embedded = Embedded::open(folder.path(), &QueueName::ids(), clock.clone()).unwrap();
     let faults = Arc::new(Faults::default());
-    let ports = Arc::new(FaultyPorts {
-        table: embedded.table.clone(),
-        queue: embedded.queue.clone(),
-        injector: faults.clone(),
-    });
+    let ports = FaultyPorts::around(&embedded, faults.clone());
     let core_with_key = |key: &str| {
         let vault = Vault::new(&Secret::new(key));
         let settings = Settings::read(|_| None).unwrap();
