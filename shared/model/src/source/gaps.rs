@@ -105,8 +105,8 @@ impl Gap {
         self.from_ledger..=self.to_ledger.unwrap_or(u32::MAX)
     }
 
-    fn overlaps(&self, other: &Self) -> bool {
-        self.ledgers().contains(&other.from_ledger) || other.ledgers().contains(&self.from_ledger)
+    fn overlaps(&self, ledgers: &RangeInclusive<u32>) -> bool {
+        self.ledgers().contains(ledgers.start()) || ledgers.contains(&self.from_ledger)
     }
 
     fn is_open_retention_gap(&self) -> bool {
@@ -188,10 +188,8 @@ impl Gaps {
 
     /// Returns a gap whose cause a backfill met again, although it read all of these ledgers.
     pub fn recurred_in(&self, read: &RangeInclusive<u32>) -> Option<&Gap> {
-        self.on_current_network().iter().find(|gap| {
-            let overlaps = gap.from_ledger <= *read.end() && gap.ledgers().end() >= read.start();
-            overlaps && gap.cause.may_recur() && !gap.dismissed
-        })
+        let mut gaps = self.on_current_network().iter();
+        gaps.find(|gap| gap.overlaps(read) && gap.cause.may_recur() && !gap.dismissed)
     }
 
     /// Whether nothing of the ledger has been read.
@@ -260,7 +258,8 @@ impl Gaps {
     pub fn copy_dismissals(&mut self, stored: &Self) {
         for dismissed in stored.0.iter().filter(|gap| gap.dismissed) {
             for gap in &mut self.0 {
-                gap.dismissed |= gap.noticed_at <= dismissed.noticed_at && gap.overlaps(dismissed);
+                gap.dismissed |=
+                    gap.noticed_at <= dismissed.noticed_at && gap.overlaps(&dismissed.ledgers());
             }
         }
     }
