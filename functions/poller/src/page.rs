@@ -135,6 +135,7 @@ impl DecodedPage {
         self.events.retain(|decoded| decoded.source_id != id);
         self.malformed.retain(|(source_id, _)| *source_id != id);
         self.counts.remove(&id);
+        self.factory_events.remove(&id);
         self.previous_receipts.remove(&id);
     }
 
@@ -166,15 +167,13 @@ impl DecodedPage {
         }
         // The earlier read may have been made before this child was known.
         let is_of_child = source.target.contract().is_some_and(|own| own != event.contract());
-        let may_not_be_logged_yet =
-            !is_of_child && event.position().ledger() > source.complete_through_ledger();
         self.events.push(DecodedEvent {
             source_id: source.id,
             user_id: source.user_id.clone(),
             event: built,
             closed_at: event.closed_at(),
             was_read_before: source.has_read(event.position()),
-            may_be_in_transit: source.in_transit.is_some() && may_not_be_logged_yet,
+            may_be_in_transit: !is_of_child && source.may_be_in_transit(event.position()),
         });
         Ok(())
     }

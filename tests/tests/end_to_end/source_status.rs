@@ -255,6 +255,43 @@ async fn a_backfill_counts_no_event_twice() {
 }
 
 #[tokio::test]
+async fn a_backfill_counts_new_events_while_others_are_on_the_queue() {
+    let watching = Watching::start(json!({ "events": ["transfer"] })).await;
+    let app = &watching.app;
+    app.faults.fail("write log/", Phase::Before, u32::MAX);
+    watching.pay(1);
+    watching.until("/events_queued", 1).await;
+    watching.rpc.emit(XLM, &[xdr::symbol("mint")], xdr::amount(2));
+    watching.until("/read_through_ledger", 102).await;
+
+    app.patch(&watching.path, json!({ "events": null })).await;
+    // The first backfill finds the mint, and the second finds it on the queue.
+    let range = json!({ "start_ledger": 102, "end_ledger": 102 });
+    app.post(&format!("{}/backfill", watching.path), range.clone()).await;
+    assert_eq!(watching.until("/backfill/done", true).await["events_queued"], 2);
+    app.clock.advance(MINUTE);
+    app.post(&format!("{}/backfill", watching.path), range).await;
+    assert_eq!(watching.until("/backfill/done", true).await["events_queued"], 2);
+}
+
+#[tokio::test]
+async fn a_backfill_waits_for_the_queued_events_of_its_ledgers_and_counts_the_others() {
+    let watching = Watching::start(json!({ "events": ["transfer"] })).await;
+    let app = &watching.app;
+    app.faults.fail("write log/", Phase::Before, u32::MAX);
+    watching.rpc.chain().add(XLM, &[xdr::symbol("mint")], &xdr::amount(2));
+    watching.pay(1);
+    watching.until("/events_queued", 1).await;
+
+    app.patch(&watching.path, json!({ "events": null })).await;
+    app.post(&format!("{}/backfill", watching.path), json!({ "start_ledger": 101 })).await;
+    watching.rpc.until_polled(4).await;
+    app.faults.clear();
+    assert_eq!(watching.until("/backfill/done", true).await["events_queued"], 2);
+    assert_eq!(watching.values().await, json!(["1", "2"]));
+}
+
+#[tokio::test]
 async fn a_backfill_from_before_the_source_began_leaves_no_gap() {
     let watching = Watching::start(json!({})).await;
     watching.rpc.chain().oldest = 60;

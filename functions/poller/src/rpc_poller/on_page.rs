@@ -6,8 +6,8 @@
 
 use bellhook_core::Result;
 use bellhook_core::sources::confirm_logged_progress;
-use bellhook_model::Timestamp;
 use bellhook_model::source::{BEHIND_NETWORK_AFTER, Cursor, Ledger, SourceErrorKind};
+use bellhook_model::{SourceId, Timestamp};
 use bellhook_stellar::EventsPage;
 
 use super::RpcPoller;
@@ -82,10 +82,11 @@ impl RpcPoller {
         let mut decoded =
             DecodedPage::decode(page, request, &self.sources, &names, &mut self.lists, &self.repos)
                 .await?;
-        let reading_again = self.follow_announcements(&mut decoded, request.track).await?;
-        let now = self.repos.env.now();
         let page_end = page.events.cursor;
         let read_to = decoded.stopped_at.unwrap_or(page_end).min(page_end);
+        let mut reading_again = self.hold_backfills(request, &mut decoded, read_to);
+        reading_again.extend(self.follow_announcements(&mut decoded, request.track).await?);
+        let now = self.repos.env.now();
         let mut counts = decoded.enqueue(&self.repos).await?;
         self.for_each_source(request, |tracked| {
             if !reading_again.contains(&tracked.source.id) {
@@ -94,6 +95,27 @@ impl RpcPoller {
             }
         });
         Ok(())
+    }
+
+    /// Returns the sources whose backfills have to wait for the log and read the page again, and takes
+    /// their events out of it.
+    fn hold_backfills(
+        &mut self,
+        request: &Request,
+        page: &mut DecodedPage,
+        read_to: Cursor,
+    ) -> Vec<SourceId> {
+        let now = self.repos.env.now();
+        let retry_at = now + self.poll_interval();
+        let mut held = Vec::new();
+        self.for_each_source(request, |tracked| {
+            if request.track == Track::Backfill && tracked.must_backfill_wait(read_to, now) {
+                tracked.hold_until(Track::Backfill, retry_at);
+                page.discard(tracked.source.id);
+                held.push(tracked.source.id);
+            }
+        });
+        held
     }
 
     /// Brings the request's sources up to date with the log, and settles where their backfills end.

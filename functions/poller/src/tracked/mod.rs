@@ -162,9 +162,17 @@ impl TrackedSource {
         is_after_cursor && position.ledger() <= self.last_ledger(track)
     }
 
+    /// Whether the backfill has to wait for the log before it takes a page that ends at `to`.
+    pub fn must_backfill_wait(&self, to: Cursor, now: Timestamp) -> bool {
+        let through = self.within_range(Track::Backfill, to);
+        let from = self.cursor(Track::Backfill);
+        from.is_some_and(|from| self.source.must_wait_for_log(from, through, now))
+    }
+
     /// Moves the track past a page whose events are now on the queue.
     pub fn advance(&mut self, track: Track, to: Cursor, counts: PageCounts, now: Timestamp) {
         let complete_before = self.source.complete_through_ledger();
+        let from = self.cursor(track).unwrap_or(to);
         if track == Track::Backfill {
             self.record_backfilled(to);
         }
@@ -176,7 +184,8 @@ impl TrackedSource {
         self.record_success(track);
 
         if let Some(receipt) = counts.receipt {
-            self.source.record_queued(receipt, complete_before, now);
+            let through = self.within_range(track, to);
+            self.source.record_queued(receipt, from, through, complete_before, now);
         }
         for name in &counts.names {
             self.source.count_name(name);
@@ -218,7 +227,7 @@ impl TrackedSource {
 
     fn record_backfilled(&mut self, to: Cursor) {
         let Some(from) = self.cursor(Track::Backfill) else { return };
-        let to = to.min(Cursor::end_of(self.last_ledger(Track::Backfill)));
+        let to = self.within_range(Track::Backfill, to);
         if to > from
             && let Some(backfill) = &self.source.backfill
         {
@@ -244,7 +253,7 @@ impl TrackedSource {
 
     /// Never moves a cursor backwards, or a backfill past its end.
     fn move_cursor(&mut self, track: Track, to: Cursor) {
-        let to = to.min(Cursor::end_of(self.last_ledger(track)));
+        let to = self.within_range(track, to);
         let Some(from) = self.cursor(track).filter(|&from| from < to) else { return };
         if track == Track::Backfill
             && let Some(backfill) = &mut self.source.backfill
@@ -281,6 +290,11 @@ impl TrackedSource {
             (Track::Backfill, Some(backfill)) if backfill.is_running() => Some(backfill.cursor),
             (Track::Backfill, _) => None,
         }
+    }
+
+    /// A page may reach past the end of a backfill.
+    fn within_range(&self, track: Track, position: Cursor) -> Cursor {
+        position.min(Cursor::end_of(self.last_ledger(track)))
     }
 
     fn last_ledger(&self, track: Track) -> u32 {

@@ -74,10 +74,17 @@ impl Backfill {
     }
 }
 
+/// The positions between two cursors.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-struct Span {
-    after: Cursor,
-    through: Cursor,
+pub(super) struct Span {
+    pub after: Cursor,
+    pub through: Cursor,
+}
+
+impl Span {
+    pub fn contains(&self, position: Cursor) -> bool {
+        self.after < position && position <= self.through
+    }
 }
 
 /// What a source's backfills have read, so that an event that is read twice is counted once.
@@ -87,7 +94,7 @@ pub struct BackfilledSpans(Vec<Span>);
 
 impl BackfilledSpans {
     pub fn contains(&self, position: Cursor) -> bool {
-        self.0.iter().any(|span| span.after < position && position <= span.through)
+        self.0.iter().any(|span| span.contains(position))
     }
 
     pub fn add(&mut self, after: Cursor, through: Cursor) {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::backfill::Span;
 use super::status::SLOW_QUEUE_AFTER;
 use super::{Cursor, Gap, GapCause, Source};
 use crate::Timestamp;
@@ -20,6 +21,9 @@ const GIVE_UP_AFTER: Duration = DAY.saturating_mul(7);
 /// be taken for an expired one.
 pub const RECEIPT_RETENTION: Duration = DAY.saturating_mul(14);
 
+/// Keeps a source's row small. The live cursor and a backfill need one span each.
+const MAX_SPANS_PER_MILESTONE: usize = 4;
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Milestone {
     /// Version 0.1 stored the last event that it had queued, and had no receipts.
@@ -32,6 +36,28 @@ pub struct Milestone {
     pub queued_at: Option<Timestamp>,
     #[serde(default)]
     pub receipt: Option<Token>,
+    /// Covers the pages that were queued since the milestone before. Missing in rows of version 0.1.
+    #[serde(default)]
+    spans: Vec<Span>,
+}
+
+impl Milestone {
+    /// Takes over the pages of a milestone that this one replaces.
+    fn absorb(&mut self, earlier: Self) {
+        let spans = &mut self.spans;
+        spans.extend(earlier.spans);
+        spans.sort_unstable_by_key(|span| span.after);
+        // Joining the two nearest spans covers the fewest ledgers that are not on the queue.
+        let distance_to_previous = |&index: &usize| {
+            spans[index].after.ledger().saturating_sub(spans[index - 1].through.ledger())
+        };
+        if spans.len() > MAX_SPANS_PER_MILESTONE
+            && let Some(index) = (1..spans.len()).min_by_key(distance_to_previous)
+        {
+            let later = spans.remove(index);
+            spans[index - 1].through = spans[index - 1].through.max(later.through);
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,8 +70,10 @@ pub struct InTransit {
 impl InTransit {
     /// The early milestone is kept. Under steady load, the latest message alone would always be one
     /// that has not arrived yet.
-    fn add(&mut self, latest: Milestone) {
-        self.milestones.truncate(1);
+    fn add(&mut self, mut latest: Milestone) {
+        while self.milestones.len() > 1 {
+            latest.absorb(self.milestones.remove(1));
+        }
         self.milestones.push(latest);
     }
 
@@ -61,13 +89,22 @@ impl InTransit {
 
 impl Source {
     /// Records that a page's events are on the queue, once the cursor has moved past them.
-    /// `complete_before` is what [`Self::complete_through_ledger`] was before that move.
-    pub fn record_queued(&mut self, receipt: Token, complete_before: u32, now: Timestamp) {
+    /// The move was from `after` to `through`, and `complete_before` is what
+    /// [`Self::complete_through_ledger`] was before it.
+    pub fn record_queued(
+        &mut self,
+        receipt: Token,
+        after: Cursor,
+        through: Cursor,
+        complete_before: u32,
+        now: Timestamp,
+    ) {
         let milestone = Milestone {
             event_id: None,
             ledger: self.read_without_gaps(),
             queued_at: Some(now),
             receipt: Some(receipt),
+            spans: vec![Span { after, through }],
         };
         let empty = InTransit { logged_through: complete_before, milestones: Vec::new() };
         self.in_transit.get_or_insert(empty).add(milestone);
@@ -90,6 +127,24 @@ impl Source {
         if in_transit.milestones.is_empty() {
             self.in_transit = None;
         }
+    }
+
+    /// Whether the event at `position` is in a page whose events may still be on the queue.
+    pub fn may_be_in_transit(&self, position: Cursor) -> bool {
+        self.spans_in_transit().any(|span| span.contains(position))
+    }
+
+    /// Whether a backfill has to wait before it reads from `after` to `through` again. While events
+    /// of that range are on the queue, the log cannot tell which ones the earlier read left out.
+    /// It does not wait for late events, since they may never come.
+    pub fn must_wait_for_log(&self, after: Cursor, through: Cursor, now: Timestamp) -> bool {
+        let overlaps = |span: &Span| span.after < through && after < span.through;
+        self.spans_in_transit().any(overlaps) && !self.has_waited_for_log(SLOW_QUEUE_AFTER, now)
+    }
+
+    fn spans_in_transit(&self) -> impl Iterator<Item = &Span> {
+        let milestones = self.in_transit.iter().flat_map(|in_transit| &in_transit.milestones);
+        milestones.flat_map(|milestone| &milestone.spans)
     }
 
     /// Whether queued events have been missing from the log for so long that they will not come.
