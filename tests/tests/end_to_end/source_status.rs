@@ -382,6 +382,31 @@ async fn events_that_do_not_reach_the_log_stall_the_source_until_they_are_read_a
 }
 
 #[tokio::test]
+async fn a_backfills_events_that_do_not_reach_the_log_become_a_gap() {
+    let watching = Watching::start(json!({ "events": ["transfer"] })).await;
+    let app = &watching.app;
+    watching.rpc.emit(XLM, &[xdr::symbol("mint")], xdr::amount(1));
+    watching.rpc.chain().close(1);
+    watching.until("/complete_through_ledger", 102).await;
+
+    app.patch(&watching.path, json!({ "events": null })).await;
+    app.faults.fail("write log/", Phase::Before, u32::MAX);
+    app.post(&format!("{}/backfill", watching.path), json!({ "start_ledger": 101 })).await;
+    watching.until("/backfill/done", true).await;
+    app.until_dead_letter(app).await;
+    app.faults.clear();
+    app.clock.advance(MINUTE * 2);
+    watching.rpc.chain().close(1);
+    watching.until("/read_through_ledger", 103).await;
+
+    let source = watching.backfill(102, 103).await;
+    assert_eq!(each(&source["missed_ranges"], "cause"), json!(["not_logged"]));
+    assert_eq!(source["complete_through_ledger"], 100);
+    watching.backfill(101, 101).await;
+    assert_eq!(watching.values().await, json!(["1"]));
+}
+
+#[tokio::test]
 async fn a_gap_that_an_old_backfill_recorded_before_the_source_began_is_dismissed() {
     use bellhook_model::source::{Gap, Source};
 

@@ -164,8 +164,11 @@ impl Source {
 
     /// Stops waiting for the queued events, and returns the gap that has to stand for them.
     pub fn stop_waiting_for_log(&mut self, now: Timestamp) -> Option<Gap> {
-        let in_transit = self.in_transit.take()?;
-        let ledgers = in_transit.logged_through + 1..=self.cursor.ledger();
+        // A backfill's events may be of ledgers that counted as complete already.
+        let before_pages = self.spans_in_transit().map(|span| span.after.complete_ledger());
+        let logged_through = before_pages.fold(self.in_transit.as_ref()?.logged_through, u32::min);
+        self.in_transit = None;
+        let ledgers = logged_through + 1..=self.cursor.ledger();
         (!ledgers.is_empty()).then(|| Gap::new(GapCause::NotLogged, ledgers, now))
     }
 
