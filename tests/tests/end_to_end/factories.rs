@@ -235,6 +235,27 @@ async fn a_wrong_path_is_a_gap_that_names_the_right_one() {
 }
 
 #[tokio::test]
+async fn a_gap_does_not_vouch_for_the_queued_events_before_it() {
+    let wrong = json!({ "event": "new_pair", "path": "data.value.pool" });
+    let watching = watch_factory(json!({ "children": wrong })).await;
+    watching.app.faults.fail("write log/", Phase::Before, u32::MAX);
+    {
+        // One page then holds both ledgers.
+        let mut chain = watching.rpc.chain();
+        chain.swap(FACTORY, 1);
+        chain.close(1);
+        chain.announce_pair(&contract(1));
+        chain.close(1);
+    }
+
+    let source = watching.until("/read_through_ledger", 102).await;
+    assert_eq!(source["missed_ranges"][0]["from_ledger"], 102);
+    assert_eq!(source["complete_through_ledger"], 100);
+    watching.app.faults.clear();
+    watching.until("/complete_through_ledger", 101).await;
+}
+
+#[tokio::test]
 async fn filling_the_gap_of_a_child_that_was_added_by_hand_reads_all_of_its_past() {
     let wrong = json!({ "event": "new_pair", "path": "data.value.pool" });
     let watching = watch_factory(json!({ "children": wrong })).await;

@@ -279,9 +279,11 @@ impl Source {
 
     /// The last ledger that was read with no open gap before it.
     pub fn read_without_gaps(&self) -> u32 {
+        let read_through = self.cursor.complete_ledger();
         match self.gaps.first_open_ledger() {
-            Some(missing) => missing.saturating_sub(1),
-            None => self.cursor.complete_ledger(),
+            // A gap may lie ahead of the cursor, because a backfill can come upon it first.
+            Some(missing) => read_through.min(missing.saturating_sub(1)),
+            None => read_through,
         }
     }
 
