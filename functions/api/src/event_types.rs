@@ -51,10 +51,13 @@ async fn put_event_type(
 ) -> ApiResult<Json<EventType>> {
     let fields: EventTypeFields = parse_ignoring(&body, &READ_ONLY_FIELDS)?;
     check_event_type(&name, &fields)?;
-    if event_type_repo.get(&name).await?.is_some() {
-        mode.check_may_replace("an event type with this name")?;
-    }
-    store(&event_type_repo, &name, fields).await
+    let replace = |stored: Option<&EventType>| {
+        if stored.is_some() {
+            mode.check_may_replace("an event type with this name")?;
+        }
+        Ok(fields.clone())
+    };
+    store(&event_type_repo, &name, replace).await
 }
 
 /// Change some fields of an event type
@@ -67,20 +70,22 @@ async fn patch_event_type(
     Path(name): Path<String>,
     StrictJson(body): StrictJson,
 ) -> ApiResult<Json<EventType>> {
-    let stored =
-        event_type_repo.get(&name).await?.ok_or_else(|| ApiError::not_found("event type"))?;
-    let fields = with_changes(&stored.fields(), &body, &READ_ONLY_FIELDS)?;
-    check_event_type(&name, &fields)?;
-    store(&event_type_repo, &name, fields).await
+    let change = |stored: Option<&EventType>| {
+        let stored = stored.ok_or_else(|| ApiError::not_found("event type"))?;
+        let fields = with_changes(&stored.fields(), &body, &READ_ONLY_FIELDS)?;
+        check_event_type(&name, &fields)?;
+        Ok(fields)
+    };
+    store(&event_type_repo, &name, change).await
 }
 
 async fn store(
     event_type_repo: &EventTypeRepo,
     name: &str,
-    fields: EventTypeFields,
+    edit: impl Fn(Option<&EventType>) -> ApiResult<EventTypeFields>,
 ) -> ApiResult<Json<EventType>> {
-    match event_type_repo.put(name, fields).await {
-        Ok(event_type) => Ok(Json(event_type)),
+    match event_type_repo.put(name, edit).await {
+        Ok(edited) => edited.map(Json),
         Err(CatalogueError::Storage(error)) => Err(error.into()),
         Err(full @ CatalogueError::Full) => {
             Err(ApiError::conflict("TOO_MANY_EVENT_TYPES", full.to_string()))

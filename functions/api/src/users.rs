@@ -4,7 +4,7 @@ use axum::extract::State;
 use bellhook_core::erasure::{Eraser, ErasureStage};
 use bellhook_core::users::{UserRepo, UserSummary};
 use bellhook_model::json::Canonical;
-use bellhook_model::user::{MAX_NAME_BYTES, UserFields};
+use bellhook_model::user::{MAX_NAME_BYTES, UserFields, UserRecord};
 use bellhook_model::{Invalid, Timestamp, UserId};
 use bellhook_web::{Admin, ApiError, ApiResult, Json, Path, Query, StrictJson};
 use serde::{Deserialize, Serialize};
@@ -144,10 +144,13 @@ async fn put_user(
     let user = id.parse::<UserId>().map_err(|error| Invalid::new("user_id", error.to_string()))?;
     let fields: UserFields = parse_ignoring(&body, &READ_ONLY_FIELDS)?;
     fields.validate()?;
-    if user_repo.summary(&user).await?.is_some_and(|summary| summary.record.is_some()) {
-        mode.check_may_replace("a user with this id")?;
-    }
-    user_repo.put_record(&user, &fields).await?;
+    let replace = |stored: Option<&UserRecord>| -> ApiResult<UserFields> {
+        if stored.is_some() {
+            mode.check_may_replace("a user with this id")?;
+        }
+        Ok(fields.clone())
+    };
+    user_repo.put_record(&user, replace).await?;
     view_of(&user_repo, &user).await
 }
 
@@ -161,11 +164,16 @@ async fn patch_user(
     Path(user): Path<UserId>,
     StrictJson(body): StrictJson,
 ) -> ApiResult<Json<UserView>> {
-    let Json(current) = view_of(&user_repo, &user).await?;
-    let stored = UserFields { name: current.name, metadata: current.metadata };
-    let fields = with_changes(&stored, &body, &READ_ONLY_FIELDS)?;
-    fields.validate()?;
-    user_repo.put_record(&user, &fields).await?;
+    // A user may be known by their events or subscriptions alone, and have no record yet.
+    user_repo.summary(&user).await?.ok_or_else(|| ApiError::not_found("user"))?;
+    let change = |stored: Option<&UserRecord>| -> ApiResult<UserFields> {
+        let name = stored.and_then(|record| record.name.clone());
+        let metadata = stored.and_then(|record| record.metadata.clone());
+        let fields = with_changes(&UserFields { name, metadata }, &body, &READ_ONLY_FIELDS)?;
+        fields.validate()?;
+        Ok(fields)
+    };
+    user_repo.put_record(&user, change).await?;
     view_of(&user_repo, &user).await
 }
 

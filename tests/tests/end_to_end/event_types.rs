@@ -115,8 +115,8 @@ async fn the_ingest_function_reads_only_the_partition_that_its_role_allows() {
     let vault = Vault::new(&Secret::new(ENCRYPTION_KEY));
     let settings = Settings::read(|_| None).unwrap();
     let core = Core::new(ports.clone(), ports, clock, vault, settings, Hosting::Lambda);
-    let fields = serde_json::from_str(&order_paid().to_string()).unwrap();
-    core.event_types.put("order.paid", fields).await.unwrap();
+    let fields = order_paid().to_string();
+    core.event_types.put("order.paid", |_| serde_json::from_str(&fields)).await.unwrap().unwrap();
 
     faults.take_calls();
     let event = merged(order(1), json!({ "user_id": "ann", "event_id": "1" }));

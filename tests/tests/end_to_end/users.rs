@@ -262,3 +262,27 @@ async fn a_patch_of_a_user_or_an_event_type_is_checked_and_creates_nothing() {
     app.put(path, json!({ "schema": { "type": "object" } })).await;
     app.send("PATCH", path, json!({ "example": 1 })).await.is_error(400, "example");
 }
+
+#[tokio::test]
+async fn patches_of_different_fields_that_come_at_once_are_both_kept() {
+    let app = App::start().await;
+    for round in 0..10 {
+        let user = format!("/users/user-{round}");
+        let event_type = format!("/event_types/type.{round}");
+        app.put(&user, json!({})).await;
+        app.put(&event_type, json!({})).await;
+        tokio::join!(
+            app.patch(&user, json!({ "name": "Acme" })),
+            app.patch(&user, json!({ "metadata": { "plan": "gold" } })),
+            app.patch(&event_type, json!({ "description": "Paid" })),
+            app.patch(&event_type, json!({ "example": 1 })),
+        );
+
+        let user = app.get(&user).await;
+        assert_eq!(user["name"], "Acme");
+        assert_eq!(user["metadata"]["plan"], "gold");
+        let event_type = app.get(&event_type).await;
+        assert_eq!(event_type["description"], "Paid");
+        assert_eq!(event_type["example"], 1);
+    }
+}

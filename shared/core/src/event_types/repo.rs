@@ -115,28 +115,33 @@ impl EventTypeRepo {
         self.db.page(KeyRange::all(PARTITION).under(TYPE_PREFIX).after(cursor).limit(limit)).await
     }
 
-    /// Adds or replaces an event type, which must have passed `check_event_type`.
-    pub async fn put(
+    /// Adds or replaces an event type. `edit` is given the stored one, and runs again after a conflict.
+    /// It returns fields that have passed `check_event_type`, or a refusal, which is handed back.
+    pub async fn put<Refusal>(
         &self,
         name: &str,
-        fields: EventTypeFields,
-    ) -> Result<EventType, CatalogueError> {
+        edit: impl Fn(Option<&EventType>) -> Result<EventTypeFields, Refusal>,
+    ) -> Result<Result<EventType, Refusal>, CatalogueError> {
         let mut contention = Contention::default();
         loop {
             let Versioned { record, unchanged } = self.db.get_versioned(&summary_key()).await?;
             let mut summary: Summary = record.unwrap_or_default();
             let before = self.get(name).await?;
+            let fields = match edit(before.as_ref()) {
+                Ok(fields) => fields,
+                Err(refusal) => return Ok(Err(refusal)),
+            };
             if let Some(stored) = &before
                 && stored.fields() == fields
             {
-                return Ok(stored.clone());
+                return Ok(Ok(stored.clone()));
             }
             let now = self.env.now();
             let after = EventType {
                 name: name.into(),
-                description: fields.description.clone(),
-                example: fields.example.clone(),
-                schema: fields.schema.clone(),
+                description: fields.description,
+                example: fields.example,
+                schema: fields.schema,
                 created_at: before.as_ref().map_or(now, |stored| stored.created_at),
                 updated_at: now,
             };
@@ -147,7 +152,7 @@ impl EventTypeRepo {
             let writes =
                 vec![put(summary_key(), &summary).when(unchanged), put(type_key(name), &after)];
             if self.commit(writes, &mut contention).await? {
-                return Ok(after);
+                return Ok(Ok(after));
             }
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use bellhook_model::UserId;
 use bellhook_model::user::{UserFields, UserRecord};
-use bellhook_ports::{Key, Result, Write};
+use bellhook_ports::{Error, Key, Result, Write};
 use serde::{Deserialize, Serialize};
 
 use super::{UserRepo, registration_write};
@@ -62,14 +62,20 @@ impl UserRepo {
         self.db.get(&record_key(user)).await
     }
 
-    /// Adds or replaces the user's record.
-    pub async fn put_record(&self, user: &UserId, fields: &UserFields) -> Result<()> {
+    /// Adds or replaces the user's record. `edit` is given the stored one, and runs again after a
+    /// conflict.
+    pub async fn put_record<E: From<Error>>(
+        &self,
+        user: &UserId,
+        edit: impl Fn(Option<&UserRecord>) -> Result<UserFields, E>,
+    ) -> Result<(), E> {
         self.check_not_being_erased(user).await?;
         let key = record_key(user);
         let mut contention = Contention::default();
         loop {
             let Versioned { record: before, unchanged } =
                 self.db.get_versioned::<UserRecord>(&key).await?;
+            let fields = edit(before.as_ref())?;
             if let Some(stored) = &before
                 && stored.name == fields.name
                 && stored.metadata == fields.metadata
@@ -78,8 +84,8 @@ impl UserRepo {
             }
             let now = self.env.now();
             let after = UserRecord {
-                name: fields.name.clone(),
-                metadata: fields.metadata.clone(),
+                name: fields.name,
+                metadata: fields.metadata,
                 created_at: before.as_ref().map_or(now, |stored| stored.created_at),
                 updated_at: now,
             };
