@@ -889,9 +889,10 @@ Resources:
     Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: bellhook-purge}}
     Properties:
       Role: !GetAtt PurgeRole.Arn
-      Timeout: 900
+      # The timer is frequent so that the migration starts soon after an upgrade. A run ends before the next begins.
+      Timeout: 290
       Events:
-        Timer: {Type: Schedule, Properties: {Schedule: rate(6 hours)}}
+        Timer: {Type: Schedule, Properties: {Schedule: rate(5 minutes)}}
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
 
   PurgeRole:
