@@ -8,11 +8,13 @@ use bellhook_model::UserId;
 use bellhook_model::tally::Tally;
 
 use crate::progress::Progress;
+use crate::wake_backlog::BacklogNotifier;
 
 pub struct TallyCounter {
     deliveries: DeliveryRepo,
     statistics: StatisticsRepo,
     subscriptions: SubscriptionRepo,
+    backlog_notifier: BacklogNotifier,
 }
 
 impl TallyCounter {
@@ -21,6 +23,7 @@ impl TallyCounter {
             deliveries: core.deliveries.clone(),
             statistics: core.statistics.clone(),
             subscriptions: core.subscriptions.clone(),
+            backlog_notifier: BacklogNotifier::new(core),
         }
     }
 
@@ -29,9 +32,11 @@ impl TallyCounter {
         let totals = self.deliveries.count_tally(tally).await?;
         let Some(last_delivered_at) = totals.last_delivered_at else { return Ok(Progress::Done) };
         self.statistics.put(user, tally.id, tally.opened_at, totals.counts).await?;
-        self.subscriptions
-            .record_late_success(user, tally.subscription_id, last_delivered_at)
-            .await?;
+        let id = tally.subscription_id;
+        let recorded = self.subscriptions.record_late_success(user, id, last_delivered_at).await?;
+        if recorded.has_recovered {
+            return self.backlog_notifier.after_recovery(user, id).await;
+        }
         Ok(Progress::Done)
     }
 }

@@ -87,6 +87,18 @@ impl BacklogNotifier {
         self.wake(&subscription, &requests).await
     }
 
+    /// A success has followed failed attempts, so retries may be brought forward.
+    pub async fn after_recovery(
+        &self,
+        user: &UserId,
+        subscription_id: SubscriptionId,
+    ) -> Result<Progress> {
+        match self.subscriptions.get(user, subscription_id).await? {
+            Some(subscription) => self.wake(&subscription, &BacklogRequests::default()).await,
+            None => Ok(Progress::Done),
+        }
+    }
+
     async fn wake(
         &self,
         subscription: &Subscription,

@@ -26,6 +26,20 @@ pub struct RecordedHealth {
     pub has_recovered: bool,
 }
 
+/// Returns the health that results from adding `batch` to `stored`, and what that changed.
+fn with_batch(
+    stored: &SubscriptionHealth,
+    batch: &BatchHealth,
+) -> (SubscriptionHealth, RecordedHealth) {
+    let mut health = stored.clone();
+    health.record(batch);
+    let has_recovered =
+        stored.outage.is_some_and(|outage| Some(outage.since) <= health.last_delivered_at);
+    let recorded =
+        RecordedHealth { consecutive_failures: health.consecutive_failures, has_recovered };
+    (health, recorded)
+}
+
 impl SubscriptionRepo {
     pub async fn health(&self, user: &UserId, id: SubscriptionId) -> Result<SubscriptionHealth> {
         Ok(self.db.get(&key(user, id)).await?.unwrap_or_default())
@@ -52,14 +66,7 @@ impl SubscriptionRepo {
         let key = key(user, id);
         let add_batch = |stored: Option<SubscriptionHealth>| {
             let stored = stored.unwrap_or_default();
-            let mut health = stored.clone();
-            health.record(batch);
-            let recorded = RecordedHealth {
-                consecutive_failures: health.consecutive_failures,
-                has_recovered: stored
-                    .outage
-                    .is_some_and(|outage| Some(outage.since) <= health.last_delivered_at),
-            };
+            let (health, recorded) = with_batch(&stored, batch);
             // A success that follows a failure is always stored, because it is what revives that one.
             if health.differs_notably_from(&stored) || !batch.failed_attempts.is_empty() {
                 Update::Write(health_write(key.clone(), &health), recorded)
@@ -70,21 +77,24 @@ impl SubscriptionRepo {
         self.db.update(&key, add_batch).await
     }
 
-    /// Records a success that is counted after the fact. A failure on record is left for a live job
-    /// to clear, because that job also wakes the backlog.
+    /// Records a success that is counted after the fact, which clears only the failures before it.
+    /// A missing row is not created, because its user may have been erased meanwhile.
     pub async fn record_late_success(
         &self,
         user: &UserId,
         id: SubscriptionId,
         at: Timestamp,
-    ) -> Result<()> {
+    ) -> Result<RecordedHealth> {
         let key = key(user, id);
-        let add_success = |stored: Option<SubscriptionHealth>| match stored {
-            Some(mut health) if !health.has_failures() && health.last_delivered_at < Some(at) => {
-                health.last_delivered_at = Some(at);
-                Update::Write(health_write(key.clone(), &health), ())
+        let success = BatchHealth { last_delivered_at: Some(at), ..BatchHealth::default() };
+        let add_success = |stored: Option<SubscriptionHealth>| {
+            let Some(stored) = stored else { return Update::Keep(RecordedHealth::default()) };
+            let (health, recorded) = with_batch(&stored, &success);
+            if health == stored {
+                Update::Keep(recorded)
+            } else {
+                Update::Write(health_write(key.clone(), &health), recorded)
             }
-            _ => Update::Keep(()),
         };
         self.db.update(&key, add_success).await
     }
