@@ -70,6 +70,19 @@ impl OwedCounter {
         Ok(owed.oldest_at)
     }
 
+    /// Returns when the oldest event that waits in the log was logged. If the search runs out of
+    /// time, that event may be of any age, and so the result is the epoch.
+    pub async fn in_log_since(
+        &self,
+        subscription: &Subscription,
+        progress: &Progress,
+    ) -> Result<Option<Timestamp>> {
+        let mut owed = Owed::default();
+        let budget = Budget::of(SEARCH_TIME);
+        self.find_oldest_in_log(subscription, progress, &mut owed, &budget).await?;
+        Ok(owed.oldest_at.or(budget.is_spent().then_some(Timestamp::EPOCH)))
+    }
+
     async fn count_waiting(
         &self,
         subscription: &Subscription,

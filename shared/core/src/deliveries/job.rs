@@ -40,8 +40,9 @@ pub enum DeliveryJob {
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
     /// The event matched the subscription, and is on its way for the first time.
-    #[serde(alias = "released")]
     Live,
+    /// Like `Live`, but version 0.1 listed the delivery as held, and then queued it again.
+    Released,
     /// Like `Live`, but the event came during a stop, and this replay reports on the catch-up.
     CatchUp(ReplayId),
     Replay(ReplayId),
@@ -64,12 +65,12 @@ impl Origin {
 
     /// Whether an earlier delivery of the same event may be listed as failed or held.
     pub fn may_be_listed(self) -> bool {
-        matches!(self, Self::Replay(_) | Self::Revived | Self::Probe(_))
+        matches!(self, Self::Released | Self::Replay(_) | Self::Revived | Self::Probe(_))
     }
 
     /// Whether the delivery follows the retry schedule, and counts towards the breaker.
     pub fn has_retries(self) -> bool {
-        matches!(self, Self::Live | Self::CatchUp(_) | Self::Replay(_))
+        matches!(self, Self::Live | Self::Released | Self::CatchUp(_) | Self::Replay(_))
     }
 }
 

@@ -6,18 +6,20 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use bellhook_core::deliveries::{DeliveryRoute, PendingDelivery};
 use bellhook_core::{Core, Hosting, Vault};
 use bellhook_embedded::Embedded;
 use bellhook_model::address::{Address, public_form};
 use bellhook_model::settings::EnvironmentKind;
 use bellhook_model::subscription::history::Actor;
-use bellhook_model::{QueueName, Secret, Settings, Subscription};
+use bellhook_model::{QueueName, Secret, Settings, Subscription, UserId};
 use bellhook_ports::Budget;
 use bellhook_tests::faults::{Faults, FaultyPorts};
 use tempfile::TempDir;
 
 use super::{IDENTITY, still_holds};
 use crate::prelude::*;
+use crate::support::passing_time::until_idle;
 
 fn original(name: &str) -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("stored/release-0.1.0").join(name)
@@ -264,4 +266,63 @@ async fn the_migration_runs_the_backlog_job_of_each_stopped_subscription() {
     let owed = &ann.get(&path_of("tripped")).await["subscription"]["owed"];
     assert_eq!(owed["reason"], "tripped");
     assert!(owed["failed"].as_u64() >= Some(1), "{owed}");
+}
+
+#[tokio::test]
+async fn events_that_are_six_days_old_at_the_upgrade_are_copied_before_they_leave_the_log() {
+    let mut app = App::start().await;
+    let receiver = Receiver::start().await;
+    let hook = app.webhook(&receiver, json!({})).await;
+    app.patch(&hook.path, json!({ "active": false })).await;
+    app.publish_numbers(0..3).await;
+    app.until("/events?limit=1", "/last_sequence", 3).await;
+    until_idle(&app).await;
+
+    // Version 0.1 had no backlog jobs, and no migration.
+    app.stop().await;
+    let database = rusqlite::Connection::open(app.folder.path().join("bellhook.db")).unwrap();
+    let forget_backlogs = "DELETE FROM messages;
+                           DELETE FROM rows WHERE partition LIKE 'backlog%' OR sort = 'migration-1'";
+    database.execute_batch(forget_backlogs).unwrap();
+    app.clock.advance(DAY * 6);
+    app.restart().await;
+    let user = UserId::global();
+    let id = hook.id.parse().unwrap();
+    let time_to_copy = async || app.core.backlogs.get(&user, id).await.unwrap()?.progress.keep_at;
+    eventually("the job to plan its copies", time_to_copy).await;
+    until_idle(&app).await;
+
+    app.clock.advance(DAY * 2);
+    app.patch(&hook.path, json!({ "active": true })).await;
+    receiver.wait_for_numbers(0..3).await;
+}
+
+#[tokio::test]
+async fn a_delivery_that_it_released_is_retried_and_leaves_the_list_once_delivered() {
+    let app = App::start().await;
+    let receiver = Receiver::answering(500).await;
+    let hook = app.webhook(&receiver, json!({ "retry_schedule": [], "auto_resume": false })).await;
+    // Held and failed deliveries share one list, and a failure is the simpler way onto it.
+    let event_id = app.publish(json!({})).await;
+    app.until_outcome(&event_id, "failed").await;
+    app.patch(&hook.path, json!({ "retry_schedule": [1] })).await;
+    until_idle(&app).await;
+
+    let user = UserId::global();
+    let id = hook.id.parse().unwrap();
+    let subscription = app.core.subscriptions.get(&user, id).await.unwrap().unwrap();
+    let version = app.core.users.head(&user).await.unwrap().version;
+    let route = DeliveryRoute::to(&subscription, version).unwrap();
+    let mut events = app.core.events.read_entries(&user, 0, 1, 1).await.unwrap();
+    let origin = serde_json::from_value(json!("released")).unwrap();
+    let released = PendingDelivery::new(events.remove(0).logged, origin, app.now());
+    app.core.queues.send(&route.jobs(vec![released], app.now())).await.unwrap();
+    receiver.wait_for(2).await;
+    until_idle(&app).await;
+
+    receiver.answer(200);
+    app.clock.advance(MINUTE);
+    app.until_outcome(&event_id, "delivered").await;
+    let failed = format!("{}/deliveries?outcome=failed", hook.path);
+    app.until(&failed, "/deliveries", json!([])).await;
 }

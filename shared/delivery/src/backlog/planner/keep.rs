@@ -7,11 +7,11 @@ use std::time::Duration;
 use bellhook_core::FAILURE_RETENTION;
 use bellhook_core::backlogs::Claim;
 use bellhook_core::events::LogEntry;
-use bellhook_model::Logged;
 use bellhook_model::backlog::KeptRanges;
 use bellhook_model::notice::Notice;
 use bellhook_model::replay::SequenceRange;
 use bellhook_model::time::DAY;
+use bellhook_model::{Logged, Timestamp};
 use bellhook_ports::Result;
 
 use super::{Planner, View};
@@ -24,7 +24,11 @@ impl Planner<'_> {
     /// Copies one page, if it is time to. Returns false if there was nothing to do.
     pub(super) async fn keep_owed_events(&mut self, view: &View) -> Result<bool> {
         let interval = DAY.min(self.repos.env.settings().event_retention / 4);
-        let keep_at = *self.lease.progress.keep_at.get_or_insert(view.now + interval);
+        let keep_at = match self.lease.progress.keep_at {
+            Some(time) => time,
+            None => self.owed_since(view).await? + interval,
+        };
+        self.lease.progress.keep_at = Some(keep_at);
         if view.now < keep_at {
             return Ok(false);
         }
@@ -34,6 +38,20 @@ impl Planner<'_> {
         }
         self.lease.commit(Claim::default()).await?;
         Ok(true)
+    }
+
+    /// Returns the time from which the wait for the first copy is counted. Events may be days old by
+    /// a job's first run, if version 0.1 stopped the subscription.
+    async fn owed_since(&self, view: &View) -> Result<Timestamp> {
+        let subscription = view.subscription();
+        let progress = &self.lease.progress;
+        let is_catching_up = subscription.catch_up.is_some_and(|id| progress.replays.contains(&id));
+        // A subscription that keeps up is owed only new events, so it is spared the search.
+        if subscription.is_active() && !is_catching_up && !self.health.is_down() {
+            return Ok(view.now);
+        }
+        let oldest = self.repos.owed.in_log_since(subscription, progress).await?;
+        Ok(oldest.unwrap_or(view.now))
     }
 
     /// A retry's events were copied when it failed, so only the rows that are ready need it.
