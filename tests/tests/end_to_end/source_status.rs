@@ -378,7 +378,26 @@ async fn events_that_do_not_reach_the_log_stall_the_source_until_they_are_read_a
 
     watching.backfill(101, 102).await;
     watching.until("/complete_through_ledger", 102).await;
-    watching.until("/status", "following").await;
+    assert_eq!(watching.until("/status", "following").await["events_queued"], 1);
+}
+
+#[tokio::test]
+async fn a_backfill_does_not_wait_behind_an_event_that_version_0_1_queued() {
+    use bellhook_model::source::Cursor;
+
+    let watching = Watching::start(json!({})).await;
+    let mut source = watching.app.core.sources.all(None).await.unwrap().remove(0);
+    let now = watching.app.now();
+    let (after, through) = (Cursor::end_of(100), Cursor::end_of(101));
+    let receipt = bellhook_model::ids::Token::random();
+    source.record_queued(receipt, after, through, 100, now);
+    assert!(source.must_wait_for_log(after, through, now));
+
+    let as_stored_by_0_1 =
+        json!({ "logged_through": 99, "milestones": [{ "event_id": "lost", "ledger": 100 }] });
+    source.in_transit = serde_json::from_value(as_stored_by_0_1).unwrap();
+    source.record_queued(receipt, after, through, 99, now);
+    assert!(!source.must_wait_for_log(after, through, now));
 }
 
 #[tokio::test]

@@ -198,6 +198,12 @@ impl Gaps {
         gaps.any(|gap| !gap.cause.were_ledgers_read() && gap.ledgers().contains(&ledger))
     }
 
+    /// Whether the ledger's events were queued, and may never have reached the log.
+    pub fn is_not_logged(&self, ledger: u32) -> bool {
+        let mut gaps = self.on_current_network().iter();
+        gaps.any(|gap| gap.cause == GapCause::NotLogged && gap.ledgers().contains(&ledger))
+    }
+
     /// Adds a gap, joined to the last one if they touch. Returns the gap as it is now listed.
     pub fn record(&mut self, mut gap: Gap) -> Gap {
         if let Some(&last) = self.0.last()

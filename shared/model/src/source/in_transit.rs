@@ -129,9 +129,11 @@ impl Source {
         }
     }
 
-    /// Whether the event at `position` is in a page whose events may still be on the queue.
+    /// Whether the event at `position` is in a page whose events may still be on the queue, or in
+    /// a dead letter.
     pub fn may_be_in_transit(&self, position: Cursor) -> bool {
         self.spans_in_transit().any(|span| span.contains(position))
+            || self.gaps.is_not_logged(position.ledger())
     }
 
     /// Whether a backfill has to wait before it reads from `after` to `through` again. While events
@@ -139,7 +141,10 @@ impl Source {
     /// It does not wait for late events, since they may never come.
     pub fn must_wait_for_log(&self, after: Cursor, through: Cursor, now: Timestamp) -> bool {
         let overlaps = |span: &Span| span.after < through && after < span.through;
-        self.spans_in_transit().any(overlaps) && !self.has_waited_for_log(SLOW_QUEUE_AFTER, now)
+        // A milestone of version 0.1 has no time, and counts as late.
+        let queued_at = self.next_milestone().and_then(|milestone| milestone.queued_at);
+        let is_on_time = queued_at.is_some_and(|queued_at| now.since(queued_at) < SLOW_QUEUE_AFTER);
+        is_on_time && self.spans_in_transit().any(overlaps)
     }
 
     fn spans_in_transit(&self) -> impl Iterator<Item = &Span> {
