@@ -7,6 +7,9 @@ use bellhook_stellar::{MAX_PAGE_EVENTS, Rpc};
 
 use crate::backoff::{MAX_BACKOFF, backoff};
 
+/// No node lags further behind another than this many ledgers.
+const MAX_NODE_LAG: u32 = 1_000;
+
 /// The position of the main RPC.
 pub const MAIN: usize = 0;
 
@@ -161,4 +164,9 @@ impl Nodes {
         }
         self.use_main();
     }
+}
+
+/// Whether `ledger` is so far past `tip` that it must be from before a reset of the network.
+pub fn is_of_older_network(ledger: u32, tip: u32) -> bool {
+    ledger > tip.saturating_add(MAX_NODE_LAG)
 }

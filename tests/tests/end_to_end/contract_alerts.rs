@@ -173,6 +173,20 @@ async fn a_failed_look_up_is_shown_and_holds_no_cursor() {
     assert_eq!(each(&notices(watching, EXPIRING).await, "threshold"), json!(["3_days"]));
 }
 
+#[tokio::test]
+async fn an_answer_from_the_network_before_a_reset_does_not_end_the_look_ups() {
+    const OLD_NETWORK: &str = r#"{"jsonrpc":"2.0","id":1,"result":{"latestLedger":9000000}}"#;
+    let rented = Rented::start().await;
+    let watching = &rented.watching;
+    rented.leave_days(&rented.instance, 2);
+    watching.rpc.chain().entry_faults.push_back(Fault::Http(200, &[], OLD_NETWORK));
+    watching.rpc.chain().close(LEDGERS_PER_HOUR);
+
+    let path = format!("/events?event_type={EXPIRING}");
+    watching.app.until(&path, "/events/0/data/threshold", "3_days").await;
+    assert_eq!(watching.source().await["expiry"]["last_error"], Value::Null);
+}
+
 /// Closes a ledger after `wait`, and waits until the source has read it.
 async fn close_after(watching: &Watching, wait: Duration) {
     watching.app.clock.advance(wait);

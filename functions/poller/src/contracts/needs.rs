@@ -13,12 +13,10 @@ use bellhook_stellar::{
 };
 
 use super::cache::{Code, ContractCache, ContractKey, Known};
+use crate::nodes::is_of_older_network;
 
 /// The most ledgers that a node searches in one call.
 pub(super) const MAX_SEARCHED_LEDGERS: u32 = 10_000;
-
-/// No node lags this far, so a history that begins this far past the tip is of an older network.
-const MAX_NODE_LAG: u32 = 1_000;
 
 /// The wait before a contract is looked up again, if a look-up could not tell all that was needed.
 const INCOMPLETE_LOOK_UP_BACKOFF: Duration = Duration::from_secs(5);
@@ -42,7 +40,7 @@ impl PageContract {
     ) -> Self {
         let mut known = cache.get(&key).map(|known| known.lock().clone()).unwrap_or_default();
         let start = known.history().map_or(0, |history| history.span().after.ledger());
-        if start > tip.saturating_add(MAX_NODE_LAG) {
+        if is_of_older_network(start, tip) {
             known = Known::default();
         }
         let mut contract = Self { key, known, activity, page_span, specs: HashMap::new() };

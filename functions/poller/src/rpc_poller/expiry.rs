@@ -11,6 +11,7 @@ use bellhook_stellar::RpcError;
 use tokio::task::JoinSet;
 
 use super::RpcPoller;
+use crate::nodes::is_of_older_network;
 
 /// One request can read this many instances.
 const CONTRACTS_PER_LOOKUP: usize = 80;
@@ -71,6 +72,12 @@ impl RpcPoller {
         }
         // A look-up that panicked has been reported by the panic hook.
         let Ok(Answer { contracts, result }) = ended else { return };
+        // After a reset, one node may still serve the old network. The look-up stays due.
+        let mut found = result.iter().flat_map(HashMap::values);
+        if found.any(|lifetimes| is_of_older_network(lifetimes.ledger, self.tip)) {
+            self.expiry_lookups.not_before = now + self.poll_interval();
+            return;
+        }
         for tracked in self.sources.values_mut() {
             let Some(contract) = tracked.contract_due_for_expiry_lookup() else { continue };
             if !contracts.iter().any(|asked| asked == contract) {
