@@ -153,6 +153,7 @@ async fn the_operators_faults_are_retried_and_trip_no_breaker() {
         "answer-550-The-from-address-is-not-a-verified-Sender-Identity",
         "answer-550-5.4.5-Daily-user-sending-limit-exceeded",
         "answer-454-Throttling-failure",
+        "answer-554-5.2.2-mailbox-full-STOREDRV.Submission.Exception",
         "refuse-550-5.7.1-Relaying-denied",
         "refuse-550-relay-not-permitted",
         "refuse-530-5.7.0-Authentication-required",

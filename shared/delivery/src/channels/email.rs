@@ -219,6 +219,8 @@ fn find_fault(code: u16, reply: &str) -> Fault {
     let is_mailbox_code = matches!(code, 550 | 551 | 553);
     let is_too_large = code == 552;
     match enhanced_code(reply) {
+        // Microsoft 365 gives a mailbox code when the sender's mailbox is full or over its quota.
+        Some((2, _)) if words.contains(&"submission") => Fault::Operator,
         // These are about the address or the mailbox. X.1.7 and X.1.8 are about the sender's.
         Some((1, 1..=4 | 6 | 10) | (2, 1 | 2)) => Fault::Recipient,
         // These are about the size or the content.
