@@ -38,7 +38,8 @@ struct ContractStatus {
 
 /// List the watched contracts, and whether each is paused
 ///
-/// A contract's last `contract_paused` or `contract_unpaused` among the latest 10000 events decides.
+/// A contract's last `contract_paused` or `contract_unpaused` among the latest 10000 events, or 12 MB
+/// of them, decides.
 #[utoipa::path(get, path = "/api/status", responses((status = 200, body = ContractStatuses)))]
 pub async fn contract_status(
     State(source_repo): State<SourceRepo>,

@@ -24,7 +24,8 @@ pub struct FeedQuery {
 
 #[derive(Serialize, ToSchema)]
 pub struct Feed {
-    /// How many events the log holds. Without a key, how many of its latest 10000 are contract events.
+    /// How many events the log holds. Without a key, how many of its latest 10000, or 12 MB, are
+    /// contract events.
     count: u64,
     events: Vec<FeedEvent>,
 }
