@@ -886,6 +886,9 @@ Resources:
 
   PurgeFunction:
     Type: AWS::Serverless::Function
+    # Purge is updated last, so that no function of an older version writes rows behind the migration.
+    DependsOn: [ApiFunction, FanoutFunction, WebhookFunction, DiscordFunction, MessageFunction, ReplayFunction,
+      DeadLetterFunction, SchedulerFunction, ArchiveFunction]
     Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: bellhook-purge}}
     Properties:
       Role: !GetAtt PurgeRole.Arn
