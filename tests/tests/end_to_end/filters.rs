@@ -156,6 +156,10 @@ async fn a_muxed_address_matches_the_payments_to_it_and_no_others() {
         (json!({ "data.topics.2": customer }), "5"),
         (json!({ "data.token.to": { "ne": customer } }), "1234"),
         (json!({ "data.token.to": account }), "1235"),
+        (json!({ "data.fields.payee": customer }), "5"),
+        (json!({ "data.fields.payee": { "in_list": "customers" } }), "5"),
+        (json!({ "data.fields.payee": { "ne": customer } }), "1234"),
+        (json!({ "data.fields.payer": { "ne": customer } }), "12345"),
     ];
     let mut receivers = Vec::new();
     for (conditions, _) in &cases {
@@ -164,7 +168,9 @@ async fn a_muxed_address_matches_the_payments_to_it_and_no_others() {
         receivers.push(receiver);
     }
 
-    app.post("/sources", json!({ "contract": xdr::XLM, "rpc_url": rpc.url })).await;
+    let names = json!({ "transfer": { "payer": "data.topics.1", "payee": "data.topics.2" } });
+    let source = json!({ "contract": xdr::XLM, "rpc_url": rpc.url, "field_names": names });
+    app.post("/sources", source).await;
     let payments = [
         (2, xdr::amount(1)),
         (2, xdr::with_memo(2, xdr::ScVal::U64(7))),
@@ -175,12 +181,52 @@ async fn a_muxed_address_matches_the_payments_to_it_and_no_others() {
     for (recipient, value) in payments {
         rpc.emit(xdr::XLM, &xdr::transfer(1, recipient), value);
     }
-    app.until("/statistics", "/total/delivered", 12).await;
+    app.until("/statistics", "/total/delivered", 23).await;
     for ((conditions, wanted), receiver) in cases.iter().zip(receivers) {
         let amount = |request: &Received| text(&request.body["data"]["token"]["amount"]);
         let mut amounts: Vec<_> = receiver.all().iter().map(amount).collect();
         amounts.sort();
         assert_eq!(amounts.concat(), *wanted, "{conditions}");
+    }
+}
+
+#[tokio::test]
+async fn a_muxed_address_does_not_match_the_sender_of_a_payment_to_itself() {
+    let names = json!({ "transfer": { "from": "data.topics.1", "to": "data.topics.2" } });
+    let watching = Watching::start(json!({ "field_names": names })).await;
+    watching.rpc.emit(xdr::XLM, &xdr::transfer(2, 2), xdr::with_memo(1, xdr::ScVal::U64(7)));
+    watching.events().await;
+
+    let customer = muxed(&xdr::account(2), 7);
+    for (path, matched) in [("data.fields.to", 1), ("data.fields.from", 0)] {
+        let filter = json!({ "event_types": ["stellar.*"], "where": { path: customer } });
+        let preview = watching.app.post("/preview/filter", filter).await;
+        assert_eq!(preview["matched"], matched, "{path}");
+    }
+}
+
+#[test]
+fn a_muxed_address_is_unlikely_anywhere_but_at_a_recipient() {
+    let customer = muxed(&xdr::account(2), 1);
+    for (event_type, path, is_unlikely) in [
+        ("stellar.*", "data.fields.to", false),
+        ("stellar.transfer", "data.token.to", false),
+        ("stellar.mint", "data.topics.1", false),
+        ("stellar.transfer", "data.topics.1", true),
+        ("stellar.transfer", "data.fields.from", true),
+        ("stellar.deposit", "data.fields.to", true),
+        ("stellar.*", "data.value", true),
+    ] {
+        let filter = json!({
+            "entity_types": [],
+            "entity_ids": [],
+            "event_types": [event_type],
+            "where": { path: customer },
+        });
+        let filter: bellhook_model::filter::Filter =
+            serde_json::from_str(&filter.to_string()).unwrap();
+        let problems = filter.unlikely_muxed_addresses();
+        assert_eq!(!problems.is_empty(), is_unlikely, "{event_type} at {path}");
     }
 }
 
