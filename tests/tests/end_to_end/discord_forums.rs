@@ -1,5 +1,6 @@
 //! Discord's forums and threads.
 
+use bellhook_model::{Secret, UserId};
 use bellhook_tests::discord::{LOCKED_THREAD, OPEN_THREAD, TAG};
 
 use crate::prelude::*;
@@ -60,6 +61,63 @@ async fn a_deleted_post_is_started_again_unless_the_webhook_has_left_the_forum()
     app.publish(json!({})).await;
     discord.wait_for_embeds(3).await;
     assert!(post_names(&discord).is_empty());
+}
+
+#[tokio::test]
+async fn a_deleted_post_that_another_worker_started_is_started_again() {
+    let (app, discord) = start_with_forum().await;
+    // The first message makes the worker remember that this webhook has no post.
+    discord.channel().is_forum = false;
+    subscribe(&app, &discord.url(1)).await;
+    app.publish(json!({})).await;
+    discord.wait_for_embeds(1).await;
+
+    discord.channel().is_forum = true;
+    let address = Secret::new(discord.url(1).replace("/api/", "/api/v10/") + "?wait=true");
+    let deleted_post = Some("404".into());
+    app.core.redirects.set(&UserId::global(), &address, deleted_post).await.unwrap();
+    app.publish(json!({})).await;
+    discord.wait_for_embeds(2).await;
+    assert_eq!(post_names(&discord), ["Bellhook"]);
+    let refusals = discord.channel().answers.iter().filter(|status| **status == 400).count();
+    assert_eq!(refusals, 3, "one without a post, and two for the deleted post");
+}
+
+#[tokio::test]
+async fn a_scheduled_post_gets_the_tags_of_the_url_unless_it_has_its_own() {
+    let (app, discord) = start_with_forum().await;
+    discord.channel().requires_tag = true;
+    let untagged = json!({ "content": "hi", "thread_name": "Weekly" });
+    let tagged = json!({ "content": "hi", "thread_name": "Daily", "applied_tags": [TAG] });
+    for (tag_in_url, payload) in [(TAG, untagged), ("55", tagged)] {
+        let url = format!("{}?applied_tags={tag_in_url}", discord.url(1));
+        let due = app.now() + MINUTE;
+        schedule(&app, json!({ "executeAt": due, "targetRecipient": url, "payload": payload }))
+            .await;
+    }
+    let has_both = async || (discord.channel().messages.len() == 2).then_some(());
+    app.fast_forward(SECOND * 5, "both messages", has_both).await;
+    for message in &discord.channel().messages {
+        assert_eq!(message["applied_tags"], json!([TAG]));
+    }
+}
+
+#[tokio::test]
+async fn the_advice_is_readable_when_a_forum_does_not_count_the_tags_of_the_url() {
+    let app = App::start().await;
+    let refuse = async |axum::Json(message): axum::Json<Value>| {
+        let answer = match message.get("thread_name") {
+            Some(_) => json!({ "code": 40_067, "message": "A tag is required" }),
+            None => json!({ "code": 220_001, "message": "Must have a thread_name or thread_id" }),
+        };
+        (axum::http::StatusCode::BAD_REQUEST, axum::Json(answer))
+    };
+    let base = bellhook_tests::serve(axum::Router::new().fallback(refuse)).await;
+    let subscription =
+        subscribe(&app, &format!("{base}/api/webhooks/1/token?applied_tags=55")).await;
+    app.publish(json!({})).await;
+    let tripped = app.until_field(&subscription, "status", "tripped").await;
+    assert_mentions(&tripped["status_reason"], "check that the tags' ids are those of this forum");
 }
 
 #[tokio::test]

@@ -498,12 +498,16 @@ impl Discord {
     async fn send_to_channel(
         &self,
         to: &Destination,
-        message: Value,
+        mut message: Value,
         now: Timestamp,
     ) -> bellhook_ports::Result<AttemptResult> {
-        let chosen_thread = query_value(&to.http_url(), "thread_id");
-        if chosen_thread.is_some() || message.get("thread_name").is_some() {
-            return Ok(self.post(to, chosen_thread.as_deref(), &message, now).await);
+        let url = to.http_url();
+        if let Some(chosen_thread) = query_value(&url, "thread_id") {
+            return Ok(self.post(to, Some(&chosen_thread), &message, now).await);
+        }
+        if message.get("thread_name").is_some() {
+            add_default_tags(&mut message, &url);
+            return Ok(self.post(to, None, &message, now).await);
         }
 
         let our_post = self.0.redirects.target(to).await?;
@@ -518,7 +522,14 @@ impl Discord {
         }
         Ok(match self.0.redirects.claim(to, our_post.as_deref()).await? {
             Claim::Granted => self.start_post(to, message, now).await,
-            Claim::Exists(post) => self.post(to, Some(&post), &message, now).await,
+            Claim::Exists(post) => {
+                let mut attempt = self.post(to, Some(&post), &message, now).await;
+                // That post was deleted. It is cached now, so the next attempt will replace it.
+                if error_code(&attempt) == Some(UNKNOWN_CHANNEL_CODE) {
+                    attempt.verdict = Verdict::NotTried(NEW_POST_WAIT);
+                }
+                attempt
+            }
             Claim::Busy => Verdict::NotTried(NEW_POST_WAIT).into(),
         })
     }
@@ -533,9 +544,7 @@ impl Discord {
         let url = to.http_url();
         let name = query_value(&url, "thread_name").unwrap_or_else(|| DEFAULT_POST_NAME.into());
         message["thread_name"] = name.into();
-        if let Some(tags) = query_value(&url, "applied_tags") {
-            message["applied_tags"] = tags.split(',').collect();
-        }
+        add_default_tags(&mut message, &url);
         let mut attempt = self.post(to, None, &message, now).await;
 
         let answer: Value = attempt.response.parse().unwrap_or_default();
@@ -568,9 +577,20 @@ impl Discord {
         url.query_pairs_mut().clear().append_pair("wait", "true").extend_pairs(thread);
         let headers = HeaderMap::from_iter([(USER_AGENT, HeaderValue::from_static(AGENT))]);
         let request = Request { url, headers, body: message.to_string() };
-        let read_answer =
-            |answer: &Answer| AttemptResult { pause: pause(answer), ..verdict(answer, now).into() };
+        let read_answer = |answer: &Answer| AttemptResult {
+            pause: pause(answer),
+            ..verdict(answer, message, now).into()
+        };
         request.send_with_answer_limit(&self.0.outbound, to, MAX_ANSWER_BYTES, read_answer).await
+    }
+}
+
+/// Gives a message that starts a post the tags in the URL, unless it has tags of its own.
+fn add_default_tags(message: &mut Value, url: &Url) {
+    if message.get("applied_tags").is_none()
+        && let Some(tags) = query_value(url, "applied_tags")
+    {
+        message["applied_tags"] = tags.split(',').collect();
     }
 }
 
@@ -581,7 +601,7 @@ fn error_code(attempt: &AttemptResult) -> Option<u64> {
     attempt.response.parse::<Value>().ok()?["code"].as_u64()
 }
 
-fn verdict(answer: &Answer, now: Timestamp) -> Verdict {
+fn verdict(answer: &Answer, sent: &Value, now: Timestamp) -> Verdict {
     let body: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
     let status = answer.status.as_u16();
     let code = body["code"].as_u64();
@@ -598,6 +618,10 @@ fn verdict(answer: &Answer, now: Timestamp) -> Verdict {
         // A 403 without a code comes from Cloudflare, and says nothing about the webhook.
         (403, None | Some(CLOUDFLARE_BLOCK_CODE)) => {
             Verdict::Retry { reason, at_least: CLOUDFLARE_BLOCK_WAIT }
+        }
+        // This advice does not name the parameter, because the URL's words are hidden in a reason.
+        (_, Some(TAG_REQUIRED_CODE)) if sent.get("applied_tags").is_some() => {
+            Verdict::Gone(format!("{reason}; check that the tags' ids are those of this forum"))
         }
         (_, Some(TAG_REQUIRED_CODE)) => Verdict::Gone(format!(
             "{reason}; add `applied_tags=` and a tag's id to the URL's query"
