@@ -63,6 +63,7 @@ fn check_conditions(filter: &Filter) -> Result<Vec<Invalid>, Invalid> {
     if has_only_stellar_types && conditions.is_impossible(never_has) {
         return Err(problems.remove(0));
     }
+    problems.extend(filter.unlikely_muxed_addresses());
     Ok(problems)
 }
 

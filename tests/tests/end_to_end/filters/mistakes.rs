@@ -43,10 +43,12 @@ async fn a_filter_that_can_never_match_is_refused_with_what_would_be_right() {
 async fn a_filter_that_could_still_match_gets_a_warning() {
     let app = App::start().await;
     let transfer = vec!["stellar.transfer"];
+    let customer = bellhook_model::muxed::address(&account(1), 7).unwrap();
     let in_a_branch = json!({ "$or": [{ "data.network": "pubnet" }, { "data.ledger": 1 }] });
     let cases = [
         (transfer.clone(), json!({ "data.token.asset": { "ne": "XLM" } }), "`native`"),
         (transfer.clone(), json!({ "data.token.asset": { "in": ["native", "USDC"] } }), "issuer"),
+        (transfer.clone(), json!({ "data.fields.from": customer }), "unlikely to match"),
         (transfer.clone(), in_a_branch, "`mainnet`"),
         (vec!["stellar.mint", "order.paid"], json!({ "data.network": "pubnet" }), "`mainnet`"),
         (vec!["bellhook.source.*", "bellhook.contract.expired"], Value::Null, "no notice"),
