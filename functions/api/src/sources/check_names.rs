@@ -9,7 +9,7 @@ use bellhook_core::Environment;
 use bellhook_core::sources::SourceRepo;
 use bellhook_model::Invalid;
 use bellhook_model::filter::Filter;
-use bellhook_model::source::{ContractSpec, Doubt, KnownNames, Source, TypedName};
+use bellhook_model::source::{ContractSpec, Doubt, InheritedNames, KnownNames, Source, TypedName};
 use bellhook_outbound::Outbound;
 use bellhook_web::{ApiResult, Caller};
 use futures_util::future::join_all;
@@ -106,6 +106,30 @@ impl NameChecker {
         Ok(pairs.filter_map(|(source, cached)| Some((source, cached.spec?))).collect())
     }
 
+    /// Returns the names that the contracts of `sources` get from the caller's factories.
+    pub async fn inherited_names(
+        &self,
+        caller: &Caller,
+        sources: &[&Source],
+    ) -> ApiResult<InheritedNames> {
+        let mut inherited = InheritedNames::new();
+        for factory in self.sources.all(Some(&caller.user)).await? {
+            if factory.field_names.is_empty() || factory.children.count == 0 {
+                continue;
+            }
+            for child in self.sources.children(factory.id).await? {
+                let watches_child = |source: &&Source| {
+                    source.target.contract() == Some(&child.contract)
+                        && source.passphrase == factory.passphrase
+                };
+                if sources.iter().any(watches_child) {
+                    inherited.insert(child.contract, factory.field_names.clone());
+                }
+            }
+        }
+        Ok(inherited)
+    }
+
     async fn cached_or_read(&self, caller: &Caller, source: &Source) -> CachedSpec {
         match self.cache.get(source.id, self.env.now()) {
             Some(cached) => cached,
@@ -151,17 +175,18 @@ impl NameChecker {
         if names.is_empty() {
             return Ok(Vec::new());
         }
+        let inherited = self.inherited_names(caller, sources).await?;
         let now = self.env.now();
         let cached: Option<Vec<_>> =
             sources.iter().map(|source| self.cache.get(source.id, now)).collect();
         if let Some(specs) = cached
-            && let Ok(warnings) = judge(sources, &specs, names, event_types)
+            && let Ok(warnings) = judge(sources, &specs, &inherited, names, event_types)
         {
             return Ok(warnings);
         }
         // A cached spec refuses no name, because an upgrade may just have added it.
         let reads: Vec<_> = sources.iter().map(|source| self.read(caller, source)).collect();
-        Ok(judge(sources, &join_all(reads).await, names, event_types)?)
+        Ok(judge(sources, &join_all(reads).await, &inherited, names, event_types)?)
     }
 
     async fn read(&self, caller: &Caller, source: &Source) -> CachedSpec {
@@ -195,10 +220,11 @@ fn sources_of<'a>(contracts: &[String], all_sources: &'a [Source]) -> Option<Vec
 fn judge(
     sources: &[&Source],
     specs: &[CachedSpec],
+    inherited: &InheritedNames,
     names: &[TypedName],
     event_types: &[String],
 ) -> Result<Vec<String>, Invalid> {
-    let mut known = KnownNames::new(event_types);
+    let mut known = KnownNames::new(event_types).inheriting(inherited);
     for (source, cached) in sources.iter().zip(specs) {
         let Some(spec) = &cached.spec else {
             return Ok(vec!["the names were not checked, because the RPC gave no spec".into()]);

@@ -3,7 +3,7 @@
 //! A spec may omit events that the contract emits. So an event's name is a mistake only if it is
 //! almost a declared one, and any other undeclared name gets a warning.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     ContractSpec, DeclaredEvent, EventFieldNames, ExecutableKind, FieldNames, Source, UPGRADE_EVENT,
@@ -99,6 +99,9 @@ pub struct KnownField<'a> {
     pub declared_type: Option<&'a str>,
 }
 
+/// The `field_names` of factories, by the contract of each child that they apply to.
+pub type InheritedNames = BTreeMap<String, FieldNames>;
+
 /// The names that the events of some contracts are known to have.
 #[derive(Default)]
 pub struct KnownNames<'a> {
@@ -110,11 +113,16 @@ pub struct KnownNames<'a> {
     names_seen: BTreeSet<&'a str>,
     actions_seen: BTreeSet<&'a str>,
     sources: Vec<(&'a Source, &'a ContractSpec)>,
+    inherited: Option<&'a InheritedNames>,
 }
 
 impl<'a> KnownNames<'a> {
     pub fn new(event_types: &'a [String]) -> Self {
         Self { event_types, ..Self::default() }
+    }
+
+    pub fn inheriting(self, names: &'a InheritedNames) -> Self {
+        Self { inherited: Some(names), ..self }
     }
 
     pub fn add_spec(&mut self, spec: &'a ContractSpec) {
@@ -186,7 +194,8 @@ impl<'a> KnownNames<'a> {
             for event in spec.events.iter().filter(|event| self.selects(&event.name)) {
                 fields.extend(fields_of_event(event, self.given_names(source, event)));
             }
-            for (key, names) in source.field_names.iter() {
+            let given = self.inherited_by(source).into_iter().chain([&source.field_names]);
+            for (key, names) in given.flat_map(FieldNames::iter) {
                 let is_declared = spec.events.iter().any(|event| event.name == key);
                 // Any other key may be an action, which an event of any type may have.
                 if !is_declared || self.actions_seen.contains(key) {
@@ -198,7 +207,8 @@ impl<'a> KnownNames<'a> {
         fields
     }
 
-    /// Returns the `field_names` for a declared event, which any source of its contract may give.
+    /// Returns the `field_names` for a declared event, which any source of its contract may give, or
+    /// its factory.
     fn given_names(&self, source: &Source, event: &DeclaredEvent) -> Option<&'a EventFieldNames> {
         let has_same_contract = |other: &&Source| {
             other.target.contract() == source.target.contract()
@@ -208,8 +218,12 @@ impl<'a> KnownNames<'a> {
         // A spec does not say whether a second topic is an action. Only the events seen so far do.
         let action =
             event.prefix_topics.get(1).filter(|topic| self.actions_seen.contains(topic.as_str()));
-        let candidates = sources.map(|other| &other.field_names);
+        let candidates = sources.map(|other| &other.field_names).chain(self.inherited_by(source));
         FieldNames::first_for_event(candidates, &event.name, action.unwrap_or(&event.name))
+    }
+
+    fn inherited_by(&self, source: &Source) -> Option<&'a FieldNames> {
+        self.inherited?.get(source.target.contract()?)
     }
 
     fn declares_field(&self, name: &str) -> bool {
@@ -230,7 +244,9 @@ impl<'a> KnownNames<'a> {
             return Some(Doubt::Mistake(format!("{problem}; {reason}")));
         }
         // With `field_names`, a value that is a map adds its own keys, which cannot be known here.
-        if self.sources.iter().any(|(source, _)| !source.field_names.is_empty()) {
+        let has_names =
+            |source: &Source| !source.field_names.is_empty() || self.inherited_by(source).is_some();
+        if self.sources.iter().any(|(source, _)| has_names(source)) {
             let meant = misspelt(name, &known)?;
             return Some(Doubt::Mistake(format!("{problem}; did you mean `{meant}`?")));
         }

@@ -28,7 +28,7 @@ pub use field_names::{EventFieldNames, FieldNames, FieldPath};
 pub use gaps::{Gap, GapCause, Gaps};
 pub use gauges::SourceGauges;
 pub use in_transit::{InTransit, Milestone, RECEIPT_RETENTION};
-pub use known_names::{Doubt, KnownField, KnownNames, NameKind, TypedName};
+pub use known_names::{Doubt, InheritedNames, KnownField, KnownNames, NameKind, TypedName};
 pub use silence::{SilenceLimit, silence_warning};
 pub use spec::{ContractSpec, DeclaredEvent, DeclaredField, ExecutableKind, UPGRADE_EVENT};
 pub use status::{BEHIND_NETWORK_AFTER, STALLED_AFTER, SourceStatus, StatusReport};

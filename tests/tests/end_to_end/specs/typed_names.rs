@@ -164,6 +164,24 @@ async fn the_fields_that_are_offered_and_accepted_are_those_that_field_names_lea
 }
 
 #[tokio::test]
+async fn the_fields_of_a_child_that_is_watched_by_itself_have_its_factorys_names() {
+    use bellhook_tests::factory::{FACTORY, pairs_rule};
+
+    let topics = [("to", Type::Address)];
+    let wasm = spec::wasm(&[spec::event(&["swap"], &topics, Format::Vec, &[])]);
+    let watching = watch_vault(&wasm, json!({})).await;
+    let names = json!({ "swap": { "trader": "data.topics.1" } });
+    let factory = json!({ "contract": FACTORY, "children": pairs_rule(), "field_names": names });
+    let factory = add_source(&watching.app, &watching.rpc, factory).await;
+    watching.app.post(&format!("{factory}/children"), json!({ "add": [VAULT] })).await;
+
+    assert_eq!(offered_fields(&watching).await, json!({ "trader": "address" }));
+    subscribe(&watching, json!({ "where": { "data.fields.trader": 1 } })).await.ok();
+    let on_replaced = subscribe(&watching, json!({ "where": { "data.fields.to": 1 } })).await;
+    on_replaced.is_error(400, "field_names replaces");
+}
+
+#[tokio::test]
 async fn a_declared_container_is_offered_only_as_the_values_that_events_have_in_it() {
     let list_type = Type::Vec(Box::new(ScSpecTypeVec { element_type: Box::new(Type::I128) }));
     let values = [("note", Type::Symbol), ("order", spec::named("Order")), ("fees", list_type)];

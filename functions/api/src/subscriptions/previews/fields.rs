@@ -211,7 +211,9 @@ pub async fn preview_fields(
     }
     if filter.is_only_stellar() || !filter.entity_ids.is_empty() {
         let specs = name_checker.specs(&caller, &filter.entity_ids).await?;
-        let mut known = KnownNames::new(&filter.event_types);
+        let sources: Vec<_> = specs.iter().map(|(source, _)| source).collect();
+        let inherited = name_checker.inherited_names(&caller, &sources).await?;
+        let mut known = KnownNames::new(&filter.event_types).inheriting(&inherited);
         for (source, spec) in &specs {
             known.add_source(source, spec);
         }
