@@ -11,7 +11,7 @@ use bellhook_model::text::shorten;
 use bellhook_model::{Invalid, Secret, UserId};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, RequestBuilder, Response};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use url::{Host, Url};
@@ -94,6 +94,19 @@ impl Client {
 
     pub fn patch(&self, path: &[&str], body: impl Serialize) -> Request<'_> {
         self.request(Method::PATCH, path).body(body)
+    }
+
+    /// Returns a request that changes the fields of `body` in the record at `path`, or creates it.
+    /// Neither undoes a change that someone else makes meanwhile.
+    pub async fn patch_or_create(
+        &self,
+        path: &[&str],
+        body: impl Serialize,
+    ) -> Result<Request<'_>, Failure> {
+        Ok(match self.get(path).json_if_found::<IgnoredAny>().await? {
+            Some(_) => self.patch(path, body),
+            None => self.put(path, body).query("only_new", true),
+        })
     }
 
     pub fn delete(&self, path: &[&str]) -> Request<'_> {

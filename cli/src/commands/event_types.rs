@@ -60,15 +60,11 @@ pub struct EventTypeOptions {
 }
 
 impl EventTypeOptions {
-    /// The fields that were not given keep their `stored` values.
-    fn body(self, stored: Option<EventType>) -> Result<Body> {
-        let stored = stored.as_ref().map(EventType::fields).unwrap_or_default();
-        let example = self.example.or(stored.example.map(|json| json.text().into()));
-        let schema = self.schema.or(stored.schema.map(|json| json.text().into()));
+    fn body(self) -> Result<Body> {
         Ok(Body::new()
-            .with("description", self.description.or(stored.description))
-            .with_json("example", example.as_deref())?
-            .with_json("schema", schema.as_deref())?)
+            .with("description", self.description)
+            .with_json("example", self.example.as_deref())?
+            .with_json("schema", self.schema.as_deref())?)
     }
 }
 
@@ -79,8 +75,7 @@ impl EventTypes {
         match self {
             Self::Set { name, fields } => {
                 let path = ["event_types", name.as_str()];
-                let stored = client.get(&path).json_if_found().await?;
-                output.show_fields(client.put(&path, fields.body(stored)?)).await
+                output.show_fields(client.patch_or_create(&path, fields.body()?).await?).await
             }
             Self::Show { name } => output.show_fields(client.get(&["event_types", &name])).await,
             Self::List(paging) => {

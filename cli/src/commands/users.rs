@@ -77,12 +77,9 @@ impl Users {
             Self::Set { id, name, metadata } => {
                 let id = names::user_id(options, id).await?;
                 let path = ["users", id.as_str()];
-                let mut body =
+                let body =
                     Body::new().with("name", name).with_json("metadata", metadata.as_deref())?;
-                if let Some(stored) = client.get(&path).json_if_found::<UserView>().await? {
-                    body = body.with("name", stored.name).with("metadata", stored.metadata);
-                }
-                output.show_fields(client.put(&path, body)).await
+                output.show_fields(client.patch_or_create(&path, body).await?).await
             }
             Self::Show { id } => {
                 let id = names::user_id(options, id).await?;

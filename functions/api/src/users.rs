@@ -164,6 +164,7 @@ async fn patch_user(
     Path(user): Path<UserId>,
     StrictJson(body): StrictJson,
 ) -> ApiResult<Json<UserView>> {
+    user_repo.check_not_being_erased(&user).await?;
     // A user may be known by their events or subscriptions alone, and have no record yet.
     user_repo.summary(&user).await?.ok_or_else(|| ApiError::not_found("user"))?;
     let change = |stored: Option<&UserRecord>| -> ApiResult<UserFields> {
