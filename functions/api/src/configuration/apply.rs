@@ -54,7 +54,8 @@ pub(super) async fn apply_configuration(
 }
 
 fn another_is_applying() -> ApiError {
-    let message = "another request is applying this user's configuration; try again shortly";
+    let message = "another request is applying this user's configuration, or was interrupted while \
+                   it did so; try again shortly";
     ApiError::new(StatusCode::TOO_MANY_REQUESTS, "APPLY_IN_PROGRESS", message)
         .retry_after(Duration::from_secs(1))
 }
