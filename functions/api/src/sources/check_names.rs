@@ -9,7 +9,9 @@ use bellhook_core::Environment;
 use bellhook_core::sources::SourceRepo;
 use bellhook_model::Invalid;
 use bellhook_model::filter::Filter;
-use bellhook_model::source::{ContractSpec, Doubt, InheritedNames, KnownNames, Source, TypedName};
+use bellhook_model::source::{
+    ContractSpec, Doubt, FieldNames, InheritedNames, KnownNames, NameKind, Source, TypedName,
+};
 use bellhook_outbound::Outbound;
 use bellhook_web::{ApiResult, Caller};
 use futures_util::future::join_all;
@@ -112,9 +114,11 @@ impl NameChecker {
         caller: &Caller,
         sources: &[&Source],
     ) -> ApiResult<InheritedNames> {
+        let all_sources = self.sources.all(Some(&caller.user)).await?;
         let mut inherited = InheritedNames::new();
-        for factory in self.sources.all(Some(&caller.user)).await? {
-            if factory.field_names.is_empty() || factory.children.count == 0 {
+        for factory in all_sources.iter().filter(|source| source.children.count > 0) {
+            let names = field_names_of_contract(factory, &all_sources);
+            if names.is_empty() {
                 continue;
             }
             for child in self.sources.children(factory.id).await? {
@@ -123,7 +127,7 @@ impl NameChecker {
                         && source.passphrase == factory.passphrase
                 };
                 if sources.iter().any(watches_child) {
-                    inherited.insert(child.contract, factory.field_names.clone());
+                    inherited.insert(child.contract, names.clone());
                 }
             }
         }
@@ -203,6 +207,16 @@ impl NameChecker {
     }
 }
 
+/// Returns the `field_names` that any source gives for the contract of `source`.
+fn field_names_of_contract(source: &Source, all_sources: &[Source]) -> Vec<FieldNames> {
+    let gives_names = |other: &&Source| {
+        other.target.contract() == source.target.contract()
+            && other.passphrase == source.passphrase
+            && !other.field_names.is_empty()
+    };
+    all_sources.iter().filter(gives_names).map(|other| other.field_names.clone()).collect()
+}
+
 /// Returns the sources of `contracts`, if each has one and they are few enough to check.
 fn sources_of<'a>(contracts: &[String], all_sources: &'a [Source]) -> Option<Vec<&'a Source>> {
     let mut sources = Vec::new();
@@ -238,6 +252,9 @@ fn judge(
             Some(Doubt::Warning(problem)) => warnings.push(format!("{}: {problem}", name.field)),
             None => {}
         }
+    }
+    if names.iter().any(|name| name.kind == NameKind::Field) {
+        warnings.extend(known.doubt_inheritance());
     }
     Ok(warnings)
 }

@@ -100,7 +100,7 @@ pub struct KnownField<'a> {
 }
 
 /// The `field_names` of factories, by the contract of each child that they apply to.
-pub type InheritedNames = BTreeMap<String, FieldNames>;
+pub type InheritedNames = BTreeMap<String, Vec<FieldNames>>;
 
 /// The names that the events of some contracts are known to have.
 #[derive(Default)]
@@ -194,7 +194,7 @@ impl<'a> KnownNames<'a> {
             for event in spec.events.iter().filter(|event| self.selects(&event.name)) {
                 fields.extend(fields_of_event(event, self.given_names(source, event)));
             }
-            let given = self.inherited_by(source).into_iter().chain([&source.field_names]);
+            let given = self.inherited_by(source).iter().chain([&source.field_names]);
             for (key, names) in given.flat_map(FieldNames::iter) {
                 let is_declared = spec.events.iter().any(|event| event.name == key);
                 // Any other key may be an action, which an event of any type may have.
@@ -222,8 +222,23 @@ impl<'a> KnownNames<'a> {
         FieldNames::first_for_event(candidates, &event.name, action.unwrap_or(&event.name))
     }
 
-    fn inherited_by(&self, source: &Source) -> Option<&'a FieldNames> {
-        self.inherited?.get(source.target.contract()?)
+    fn inherited_by(&self, source: &Source) -> &'a [FieldNames] {
+        let inherited = source.target.contract().and_then(|child| self.inherited?.get(child));
+        inherited.map_or(&[], Vec::as_slice)
+    }
+
+    /// Warns of a child whose source has no names of its own. The poller finds a child's factory
+    /// only among the sources that have the same RPC.
+    pub fn doubt_inheritance(&self) -> Option<String> {
+        let mut sources = self.sources.iter().map(|&(source, _)| source);
+        let child = sources.find(|source| {
+            source.field_names.is_empty() && !self.inherited_by(source).is_empty()
+        })?;
+        Some(format!(
+            "the source {} watches a factory's child; if its RPC, fallbacks or headers differ from \
+             the factory's, give it the factory's field_names too",
+            child.id
+        ))
     }
 
     fn declares_field(&self, name: &str) -> bool {
@@ -244,8 +259,9 @@ impl<'a> KnownNames<'a> {
             return Some(Doubt::Mistake(format!("{problem}; {reason}")));
         }
         // With `field_names`, a value that is a map adds its own keys, which cannot be known here.
-        let has_names =
-            |source: &Source| !source.field_names.is_empty() || self.inherited_by(source).is_some();
+        let has_names = |source: &Source| {
+            !source.field_names.is_empty() || !self.inherited_by(source).is_empty()
+        };
         if self.sources.iter().any(|(source, _)| has_names(source)) {
             let meant = misspelt(name, &known)?;
             return Some(Doubt::Mistake(format!("{problem}; did you mean `{meant}`?")));

@@ -171,12 +171,16 @@ async fn the_fields_of_a_child_that_is_watched_by_itself_have_its_factorys_names
     let wasm = spec::wasm(&[spec::event(&["swap"], &topics, Format::Vec, &[])]);
     let watching = watch_vault(&wasm, json!({})).await;
     let names = json!({ "swap": { "trader": "data.topics.1" } });
-    let factory = json!({ "contract": FACTORY, "children": pairs_rule(), "field_names": names });
-    let factory = add_source(&watching.app, &watching.rpc, factory).await;
+    // Any source of the factory's contract may give the names.
+    let with_names = json!({ "contract": FACTORY, "field_names": names });
+    add_source(&watching.app, &watching.rpc, with_names).await;
+    let with_children = json!({ "contract": FACTORY, "children": pairs_rule() });
+    let factory = add_source(&watching.app, &watching.rpc, with_children).await;
     watching.app.post(&format!("{factory}/children"), json!({ "add": [VAULT] })).await;
 
     assert_eq!(offered_fields(&watching).await, json!({ "trader": "address" }));
-    subscribe(&watching, json!({ "where": { "data.fields.trader": 1 } })).await.ok();
+    let on_given = subscribe(&watching, json!({ "where": { "data.fields.trader": 1 } })).await;
+    assert_mentions(&on_given.ok()["warnings"][0], "give it the factory's field_names too");
     let on_replaced = subscribe(&watching, json!({ "where": { "data.fields.to": 1 } })).await;
     on_replaced.is_error(400, "field_names replaces");
 }
