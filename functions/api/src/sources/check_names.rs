@@ -57,7 +57,7 @@ impl NameChecker {
         if allow_undeclared || source.target.is_accounts() {
             return Ok(Vec::new());
         }
-        self.check(caller, &[source], &names, &[]).await
+        self.check(caller, &[source], &InheritedNames::new(), &names, &[]).await
     }
 
     /// Checks a filter's values and names, unless the filter is unchanged.
@@ -155,13 +155,22 @@ impl NameChecker {
         }
 
         let all_sources = self.sources.all(Some(&caller.user)).await?;
-        if may_have_specs && let Some(sources) = sources_of(contracts, &all_sources) {
-            let warnings = self.check(caller, &sources, names, &filter.event_types).await?;
-            if !warnings.is_empty() || sources.iter().all(|source| self.declares_events(source)) {
-                return Ok(warnings);
-            }
+        let compare_with_seen =
+            || names.iter().filter_map(|name| seen_names::warning(name, &all_sources)).collect();
+        let Some(sources) = sources_of(contracts, &all_sources).filter(|_| may_have_specs) else {
+            return Ok(compare_with_seen());
+        };
+
+        let inherited = self.inherited_names(caller, &sources).await?;
+        let mut warnings =
+            self.check(caller, &sources, &inherited, names, &filter.event_types).await?;
+        if warnings.is_empty() && !sources.iter().all(|source| self.declares_events(source)) {
+            warnings = compare_with_seen();
         }
-        Ok(names.iter().filter_map(|name| seen_names::warning(name, &all_sources)).collect())
+        if names.iter().any(|name| name.kind == NameKind::Field) {
+            warnings.extend(inheritance_warning(&sources, &inherited));
+        }
+        Ok(warnings)
     }
 
     fn declares_events(&self, source: &Source) -> bool {
@@ -173,24 +182,24 @@ impl NameChecker {
         &self,
         caller: &Caller,
         sources: &[&Source],
+        inherited: &InheritedNames,
         names: &[TypedName],
         event_types: &[String],
     ) -> ApiResult<Vec<String>> {
         if names.is_empty() {
             return Ok(Vec::new());
         }
-        let inherited = self.inherited_names(caller, sources).await?;
         let now = self.env.now();
         let cached: Option<Vec<_>> =
             sources.iter().map(|source| self.cache.get(source.id, now)).collect();
         if let Some(specs) = cached
-            && let Ok(warnings) = judge(sources, &specs, &inherited, names, event_types)
+            && let Ok(warnings) = judge(sources, &specs, inherited, names, event_types)
         {
             return Ok(warnings);
         }
         // A cached spec refuses no name, because an upgrade may just have added it.
         let reads: Vec<_> = sources.iter().map(|source| self.read(caller, source)).collect();
-        Ok(judge(sources, &join_all(reads).await, &inherited, names, event_types)?)
+        Ok(judge(sources, &join_all(reads).await, inherited, names, event_types)?)
     }
 
     async fn read(&self, caller: &Caller, source: &Source) -> CachedSpec {
@@ -215,6 +224,20 @@ fn field_names_of_contract(source: &Source, all_sources: &[Source]) -> Vec<Field
             && !other.field_names.is_empty()
     };
     all_sources.iter().filter(gives_names).map(|other| other.field_names.clone()).collect()
+}
+
+/// Warns of a child whose source has no names of its own. The poller finds a child's factory only
+/// among the sources that have the same RPC.
+fn inheritance_warning(sources: &[&Source], inherited: &InheritedNames) -> Option<String> {
+    let relies_on_factory = |source: &&&Source| {
+        let inherits = source.target.contract().is_some_and(|child| inherited.contains_key(child));
+        inherits && source.field_names.is_empty()
+    };
+    let id = sources.iter().find(relies_on_factory)?.id;
+    Some(format!(
+        "the source {id} watches a factory's child; if its RPC, fallbacks or headers differ from \
+         the factory's, give it the factory's field_names too"
+    ))
 }
 
 /// Returns the sources of `contracts`, if each has one and they are few enough to check.
@@ -252,9 +275,6 @@ fn judge(
             Some(Doubt::Warning(problem)) => warnings.push(format!("{}: {problem}", name.field)),
             None => {}
         }
-    }
-    if names.iter().any(|name| name.kind == NameKind::Field) {
-        warnings.extend(known.doubt_inheritance());
     }
     Ok(warnings)
 }

@@ -227,20 +227,6 @@ impl<'a> KnownNames<'a> {
         inherited.map_or(&[], Vec::as_slice)
     }
 
-    /// Warns of a child whose source has no names of its own. The poller finds a child's factory
-    /// only among the sources that have the same RPC.
-    pub fn doubt_inheritance(&self) -> Option<String> {
-        let mut sources = self.sources.iter().map(|&(source, _)| source);
-        let child = sources.find(|source| {
-            source.field_names.is_empty() && !self.inherited_by(source).is_empty()
-        })?;
-        Some(format!(
-            "the source {} watches a factory's child; if its RPC, fallbacks or headers differ from \
-             the factory's, give it the factory's field_names too",
-            child.id
-        ))
-    }
-
     fn declares_field(&self, name: &str) -> bool {
         let selected = self.declared.iter().filter(|event| self.selects(&event.name));
         selected.flat_map(|event| &event.fields).any(|field| field.name == name)

@@ -186,6 +186,24 @@ async fn the_fields_of_a_child_that_is_watched_by_itself_have_its_factorys_names
 }
 
 #[tokio::test]
+async fn the_warning_about_a_childs_names_hides_none_about_a_misspelt_event() {
+    use bellhook_tests::factory::{FACTORY, pairs_rule};
+
+    let watching = watch_vault(&spec::wasm(&[]), json!({})).await;
+    let names = json!({ "swap": { "trader": "data.topics.1" } });
+    let factory = json!({ "contract": FACTORY, "children": pairs_rule(), "field_names": names });
+    let factory = add_source(&watching.app, &watching.rpc, factory).await;
+    watching.app.post(&format!("{factory}/children"), json!({ "add": [VAULT] })).await;
+    watching.rpc.emit(VAULT, &[symbol("swap")], amount(1));
+    watching.until("/event_names_seen/swap", 1).await;
+
+    let filter = json!({ "event_types": ["stellar.swapp"], "where": { "data.fields.trader": 1 } });
+    let warnings = subscribe(&watching, filter).await.ok()["warnings"].take();
+    assert_mentions(&warnings[0], "did you mean");
+    assert_mentions(&warnings[1], "give it the factory's field_names too");
+}
+
+#[tokio::test]
 async fn a_declared_container_is_offered_only_as_the_values_that_events_have_in_it() {
     let list_type = Type::Vec(Box::new(ScSpecTypeVec { element_type: Box::new(Type::I128) }));
     let values = [("note", Type::Symbol), ("order", spec::named("Order")), ("fees", list_type)];
