@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use bellhook_ports::{Error, Result};
 use parking_lot::{Condvar, Mutex};
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 use tokio::sync::oneshot;
 
 use crate::checkpoint::Checkpointer;
@@ -286,7 +286,9 @@ fn commit_until_closed(connection: Connection, mut checkpointer: Checkpointer, i
 }
 
 fn commit(connection: &Connection, tasks: &mut [Box<dyn Task>]) -> rusqlite::Result<()> {
-    let transaction = connection.unchecked_transaction()?;
+    // A reader sometimes holds the write lock for a moment. SQLite waits for that lock only at the
+    // start of a transaction, and fails one that has already read.
+    let transaction = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
     for task in tasks {
         task.run(&transaction)?;
     }
@@ -301,4 +303,33 @@ fn may_be_lack_of_space(error: &rusqlite::Error) -> bool {
 /// Gives each task the result of the commit, and keeps only those that ask to be retried.
 fn finish_tasks(tasks: &mut Vec<Box<dyn Task>>, commit: &Result<()>) {
     tasks.retain_mut(|task| task.finish(commit.clone()) == TaskStatus::Retry);
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use rusqlite::Connection;
+
+    use crate::database::Database;
+
+    #[tokio::test]
+    async fn a_write_that_reads_first_waits_for_the_write_lock() {
+        let folder = tempfile::tempdir().unwrap();
+        let database = Database::open(folder.path()).unwrap();
+        let other = Connection::open(folder.path().join("bellhook.db")).unwrap();
+        other.execute_batch("BEGIN IMMEDIATE").unwrap();
+
+        let write = database.writer.write(|writer| {
+            writer.execute_batch("SELECT count(*) FROM messages; DELETE FROM messages")
+        });
+        let release_lock = async {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            other.execute_batch("ROLLBACK").unwrap();
+        };
+        let (written, ()) = tokio::join!(write, release_lock);
+
+        written.unwrap();
+        database.close();
+    }
 }
