@@ -2,7 +2,7 @@
 //!
 //! It trips when too many deliveries in a row fail, or when the receiver says that it is gone. The
 //! replay function then announces the trip, and the backlog job sends probes. The first probe that
-//! is delivered resumes the subscription.
+//! is delivered resumes the subscription. So does a success that was under way at the trip.
 
 use bellhook_core::subscriptions::{
     ChangeError, ChangedSubscription, SubscriptionEditor, SubscriptionRepo,
@@ -92,19 +92,24 @@ impl Breaker {
         editor: &SubscriptionEditor,
         subscription: &Subscription,
     ) -> Result<()> {
-        let trip = subscription.stop.as_ref().and_then(|stop| stop.trip);
-        let Some(trip) = trip.filter(|_| self.health.last_delivered_at.is_some()) else {
+        if self.health.last_delivered_at.is_none() {
             return Ok(());
-        };
-        let resume = |current: &Subscription| {
-            current.is_stopped_by(trip).then_some(Transition::Resume { catch_up: true })
-        };
-        let changed = change_status(editor, subscription, resume).await?;
-        if changed.is_some_and(|changed| changed.catch_up.is_some()) {
-            tracing::info!(subscription_id = %subscription.id, "the breaker reset; catching up");
         }
-        Ok(())
+        reset(editor, subscription).await
     }
+}
+
+/// Resumes a tripped subscription with a catch-up, unless something else has stopped it since.
+pub async fn reset(editor: &SubscriptionEditor, subscription: &Subscription) -> Result<()> {
+    let Some(trip) = subscription.stop.as_ref().and_then(|stop| stop.trip) else { return Ok(()) };
+    let resume = |current: &Subscription| {
+        current.is_stopped_by(trip).then_some(Transition::Resume { catch_up: true })
+    };
+    let changed = change_status(editor, subscription, resume).await?;
+    if changed.is_some_and(|changed| changed.catch_up.is_some()) {
+        tracing::info!(subscription_id = %subscription.id, "the breaker reset; catching up");
+    }
+    Ok(())
 }
 
 /// Applies the transition that `decide` chooses for the stored subscription.

@@ -288,3 +288,34 @@ async fn an_event_far_from_the_end_of_the_log_is_probed_when_the_only_failure_is
     app.post("/events", json!({ "events": events })).await;
     accepts_within(&app, &receiver, 1, HOUR).await;
 }
+
+#[tokio::test]
+async fn a_trip_that_the_last_delivery_has_overtaken_resets_with_nothing_to_probe() {
+    use bellhook_model::ids::Token;
+    use bellhook_model::subscription::history::Actor;
+    use bellhook_model::subscription::transition::Transition;
+    use bellhook_model::{Subscription, UserId};
+
+    let app = App::start().await;
+    let receiver = Receiver::start().await;
+    let hook = app.webhook(&receiver, json!({})).await;
+    let event_id = app.publish(json!({})).await;
+    app.until_outcome(&event_id, "delivered").await;
+    until_idle(&app).await;
+
+    // A job does this when it records a failure just as another request succeeds.
+    let trip = Transition::Trip {
+        id: Token::random(),
+        reason: "timed out".into(),
+        is_receiver_gone: false,
+    };
+    let edit = |_: &mut Subscription| Ok(Some(trip.clone()));
+    let id = hook.id.parse().unwrap();
+    let user = UserId::global();
+    let tripped = app.core.subscription_editor.change(&user, id, &Actor::Breaker, edit).await;
+    assert!(!tripped.unwrap().subscription.is_active());
+
+    pass_time(&app, MINUTE * 2, SECOND * 20).await;
+    app.until_field(&hook, "status", "active").await;
+    assert_eq!(receiver.count(), 1);
+}

@@ -214,6 +214,9 @@ impl<'a> Planner<'a> {
         if self.expedite_retries(view).await? || self.keep_owed_events(view).await? {
             return Ok(Step::Continue);
         }
+        if self.reset_breaker_if_recovered(view).await? {
+            return Ok(Step::Continue);
+        }
 
         let step = if view.subscription().ordered {
             self.next_in_order(view).await?

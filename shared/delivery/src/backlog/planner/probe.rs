@@ -13,6 +13,7 @@ use bellhook_ports::Result;
 use super::claim_again::{group_by_batch, is_revivable};
 use super::{Planner, Room, Step, View};
 use crate::backlog::work::Purpose;
+use crate::breaker;
 
 /// Each event that is claimed ahead of the cursor is listed in the backlog's row.
 const MAX_CLAIMED_AHEAD: usize = 100;
@@ -60,6 +61,21 @@ impl Planner<'_> {
             step = self.claim_from_log(view, Room::ONE).await?;
         }
         Ok(step.map(|step| step.with_purpose(Purpose::Probe)))
+    }
+
+    /// Resets the breaker in place of a probe, if a request that was under way at the trip has
+    /// succeeded. That may have left nothing to probe with. Returns true if it did.
+    pub(super) async fn reset_breaker_if_recovered(&mut self, view: &View) -> Result<bool> {
+        let subscription = view.subscription();
+        let has_succeeded_last =
+            self.health.last_delivered_at.is_some() && !self.health.has_failures();
+        let has_recovered = subscription.status == Status::Tripped && has_succeeded_last;
+        if !has_recovered || self.has_rows_in_hand() || !self.start_repeat_if_due(view) {
+            return Ok(false);
+        }
+        self.lease.progress.must_probe = false;
+        breaker::reset(&self.repos.editor, subscription).await?;
+        Ok(true)
     }
 
     /// Returns whether it is time to send a delivery again beyond its schedule, and notes it if so.
