@@ -81,7 +81,7 @@ pub struct Chain {
     /// A ledger closed at the time of the first entry at or after it.
     close_times: BTreeMap<u32, Timestamp>,
     resets: u8,
-    clock: Arc<dyn Clock>,
+    pub(super) clock: Arc<dyn Clock>,
 }
 
 impl Chain {
@@ -185,6 +185,10 @@ impl Chain {
     }
 
     /// In Unix seconds, as a string, which is how a node writes it.
+    pub(super) fn copy_first_close_time(&mut self, other: &Self) {
+        self.close_times.extend(other.close_times.first_key_value());
+    }
+
     pub(super) fn close_time(&self, ledger: u32) -> String {
         let closed_at = self.close_times.range(ledger..).next();
         closed_at.map_or(0, |(_, time)| time.seconds()).to_string()

@@ -52,6 +52,15 @@ impl FakeRpc {
         Self { url: serve(Router::new().fallback(handler)).await, chain }
     }
 
+    /// Starts another node of the same network, with ledgers 1 to 100. If it gave those a later close
+    /// time than this node does, the poller would take it for a network that has been reset.
+    pub async fn start_other_node(&self) -> Self {
+        let clock = self.chain().clock.clone();
+        let other = Self::with_clock(clock).await;
+        other.chain().copy_first_close_time(&self.chain());
+        other
+    }
+
     pub fn chain(&self) -> MutexGuard<'_, Chain> {
         self.chain.lock()
     }

@@ -11,7 +11,7 @@ impl Watching {
 #[tokio::test]
 async fn a_source_shows_that_it_reads_from_a_fallback() {
     let watching = Watching::start(json!({})).await;
-    let fallback = FakeRpc::with_clock(watching.app.clock.clone()).await;
+    let fallback = watching.rpc.start_other_node().await;
     let source = watching.add_fallback(&fallback.url).await.ok();
     assert_eq!(each(&source["rpcs"], "is_fallback"), json!([false, true]));
     assert_eq!(each(&source["rpcs"], "is_in_use"), json!([true, false]));
@@ -28,7 +28,7 @@ async fn a_source_shows_that_it_reads_from_a_fallback() {
 #[tokio::test]
 async fn one_of_two_fallbacks_that_look_alike_is_removed_while_both_are_down() {
     let watching = Watching::start(json!({})).await;
-    let fallback = FakeRpc::with_clock(watching.app.clock.clone()).await;
+    let fallback = watching.rpc.start_other_node().await;
     let first_url = format!("{}?key=the-first-key", fallback.url);
     watching.add_fallback(&first_url).await.ok();
     watching.add_fallback(&first_url).await.ok();
@@ -60,7 +60,7 @@ async fn a_fifth_fallback_is_refused() {
 /// Returns a source that reads from its fallback, because its main RPC is down.
 async fn on_a_fallback() -> (Watching, FakeRpc) {
     let watching = Watching::start(json!({})).await;
-    let fallback = FakeRpc::with_clock(watching.app.clock.clone()).await;
+    let fallback = watching.rpc.start_other_node().await;
     watching.add_fallback(&fallback.url).await.ok();
     watching.rpc.chain().is_down = true;
     watching.until("/rpcs/1/is_in_use", true).await;

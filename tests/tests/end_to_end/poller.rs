@@ -315,7 +315,7 @@ async fn sources_at_one_cursor_share_requests_and_a_dead_rpc_holds_up_no_other()
 /// Returns a stopped instance and its fallback RPC, whose history begins after a payment of 7.
 async fn stopped_with_a_payment_that_the_fallback_lacks() -> (Watching, FakeRpc) {
     let mut watching = Watching::start(json!({})).await;
-    let short_history = FakeRpc::with_clock(watching.app.clock.clone()).await;
+    let short_history = watching.rpc.start_other_node().await;
     watching.app.patch(&watching.path, json!({ "fallback_rpc_urls": [short_history.url] })).await;
     watching.app.stop().await;
     watching.pay(7);

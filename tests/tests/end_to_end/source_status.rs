@@ -139,7 +139,7 @@ async fn a_long_retry_after_is_shown_outlives_a_restart_and_ends_when_the_url_is
 #[tokio::test]
 async fn each_rpcs_retry_after_is_honoured_when_there_is_a_fallback() {
     let mut watching = Watching::start(json!({})).await;
-    let fallback = FakeRpc::with_clock(watching.app.clock.clone()).await;
+    let fallback = watching.rpc.start_other_node().await;
     watching.app.patch(&watching.path, json!({ "fallback_rpc_urls": [fallback.url] })).await;
     watching.app.stop().await;
     let rpcs = [watching.rpc.clone(), fallback];

@@ -186,7 +186,7 @@ async fn progress_made_at_the_old_rpc_is_not_saved_over_the_new_ones() {
 #[tokio::test]
 async fn a_gap_found_at_the_old_rpc_skips_nothing_at_the_new_one() {
     let mut watching = Watching::start(json!({})).await;
-    let new_rpc = FakeRpc::with_clock(watching.app.clock.clone()).await;
+    let new_rpc = watching.rpc.start_other_node().await;
     new_rpc.emit(XLM, &xdr::transfer(1, 2), xdr::amount(7));
     new_rpc.chain().close(199);
     new_rpc.chain().faults.push_back(Fault::Http(429, &[("retry-after", "3600")], ""));
