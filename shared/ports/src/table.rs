@@ -34,6 +34,8 @@ pub trait Table: Send + Sync {
     async fn get_many(&self, keys: &[Key]) -> Result<Vec<Row>>;
 
     /// Returns the first page of a range. [`KeyRange::after`] gives the range for the next page.
+    ///
+    /// DynamoDB may end a page after any row, so only [`RowPage::more`] shows where the range ends.
     async fn query(&self, range: &KeyRange) -> Result<RowPage>;
 
     /// Returns a page of the whole table, in an order of the backend's choice. A row that exists

@@ -121,7 +121,8 @@ pub async fn steps_stop_at_a_failed_condition(Backend { table, .. }: &Backend) {
     let steps = vec![vec![put("a").when(Condition::Absent)], many.collect(), vec![put("b")]];
     table.write_in_order(steps).await.unwrap();
     assert_eq!(sort_keys(&**table, all_rows()).await, "a b");
-    assert_eq!(table.query(&KeyRange::all("many")).await.unwrap().rows.len(), MAX_ITEMS + 1);
+    let written = sort_keys(&**table, KeyRange::all("many")).await;
+    assert_eq!(written.split(' ').count(), MAX_ITEMS + 1);
 
     let steps = vec![vec![put("a").when(Condition::Absent)], vec![put("c")]];
     assert!(matches!(table.write_in_order(steps).await, Err(Error::Conflict)));
