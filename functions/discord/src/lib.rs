@@ -1,7 +1,7 @@
 //! Sends the jobs on the Discord queue.
 //!
 //! The work is the same for every channel, so it is in `bellhook_delivery`. Start at its
-//! `worker.rs`. The message and the meaning of each answer are in its `channels/discord.rs`.
+//! `worker.rs`. The message and the meaning of each answer are in its `channels/discord/`.
 
 use bellhook_core::Core;
 use bellhook_delivery::DeliveryWorker;

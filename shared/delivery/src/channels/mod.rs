@@ -1,5 +1,6 @@
 //! The channels. Each has one file, with its address, limits, key scope and message, and what
 //! each answer means. The file begins with a [`Channel`], which the rest of Bellhook reads.
+//! A large channel, such as Discord, keeps its parts in a folder beside that file.
 //! The list of channels is in `shared/model/src/subscription/method.rs`.
 //!
 //! A channel that speaks HTTP, such as `slack.rs`, also has its transport in its file. The SMTP
