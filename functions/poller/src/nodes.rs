@@ -167,6 +167,6 @@ impl Nodes {
 }
 
 /// Whether `ledger` is so far past `tip` that it must be from before a reset of the network.
-pub fn is_of_older_network(ledger: u32, tip: u32) -> bool {
+pub fn is_far_past_tip(ledger: u32, tip: u32) -> bool {
     ledger > tip.saturating_add(MAX_NODE_LAG)
 }

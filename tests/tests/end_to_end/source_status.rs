@@ -388,7 +388,8 @@ async fn a_backfill_does_not_wait_behind_an_event_that_version_0_1_queued() {
     let watching = Watching::start(json!({})).await;
     let mut source = watching.app.core.sources.all(None).await.unwrap().remove(0);
     let now = watching.app.now();
-    let (after, through) = (Cursor::end_of(100), Cursor::end_of(101));
+    let after = Cursor::end_of(100);
+    let through = Cursor::end_of(101);
     let receipt = bellhook_model::ids::Token::random();
     source.record_queued(receipt, after, through, 100, now);
     assert!(source.must_wait_for_log(after, through, now));

@@ -90,34 +90,33 @@ impl NameChecker {
 
     /// Returns the specs that can be read, of the first few watched contracts among `contracts`.
     /// An empty list stands for all of the caller's. Each spec comes with its source.
-    pub async fn specs(
+    pub async fn specs<'a>(
         &self,
         caller: &Caller,
         contracts: &[String],
-    ) -> ApiResult<Vec<(Source, Arc<ContractSpec>)>> {
-        let is_wanted = |source: &Source| match source.target.contract() {
+        all_sources: &'a [Source],
+    ) -> Vec<(&'a Source, Arc<ContractSpec>)> {
+        let is_wanted = |source: &&Source| match source.target.contract() {
             Some(contract) => contracts.is_empty() || contracts.iter().any(|id| id == contract),
             None => false,
         };
-        let all_sources = self.sources.all(Some(&caller.user)).await?;
-        let sources: Vec<_> = all_sources.into_iter().filter(is_wanted).take(MAX_SOURCES).collect();
+        let sources: Vec<_> = all_sources.iter().filter(is_wanted).take(MAX_SOURCES).collect();
         let reads: Vec<_> =
             sources.iter().map(|source| self.cached_or_read(caller, source)).collect();
         let specs = join_all(reads).await;
         let pairs = sources.into_iter().zip(specs);
-        Ok(pairs.filter_map(|(source, cached)| Some((source, cached.spec?))).collect())
+        pairs.filter_map(|(source, cached)| Some((source, cached.spec?))).collect()
     }
 
-    /// Returns the names that the contracts of `sources` get from the caller's factories.
+    /// Returns the names that the contracts of `sources` get from the factories in `all_sources`.
     pub async fn inherited_names(
         &self,
-        caller: &Caller,
         sources: &[&Source],
+        all_sources: &[Source],
     ) -> ApiResult<InheritedNames> {
-        let all_sources = self.sources.all(Some(&caller.user)).await?;
         let mut inherited = InheritedNames::new();
         for factory in all_sources.iter().filter(|source| source.children.count > 0) {
-            let names = field_names_of_contract(factory, &all_sources);
+            let names = field_names_of_contract(factory, all_sources);
             if names.is_empty() {
                 continue;
             }
@@ -161,7 +160,7 @@ impl NameChecker {
             return Ok(compare_with_seen());
         };
 
-        let inherited = self.inherited_names(caller, &sources).await?;
+        let inherited = self.inherited_names(&sources, &all_sources).await?;
         let mut warnings =
             self.check(caller, &sources, &inherited, names, &filter.event_types).await?;
         if warnings.is_empty() && !sources.iter().all(|source| self.declares_events(source)) {
@@ -218,11 +217,8 @@ impl NameChecker {
 
 /// Returns the `field_names` that any source gives for the contract of `source`.
 fn field_names_of_contract(source: &Source, all_sources: &[Source]) -> Vec<FieldNames> {
-    let gives_names = |other: &&Source| {
-        other.target.contract() == source.target.contract()
-            && other.passphrase == source.passphrase
-            && !other.field_names.is_empty()
-    };
+    let gives_names =
+        |other: &&Source| other.has_same_contract(source) && !other.field_names.is_empty();
     all_sources.iter().filter(gives_names).map(|other| other.field_names.clone()).collect()
 }
 

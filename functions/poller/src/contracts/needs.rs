@@ -13,7 +13,7 @@ use bellhook_stellar::{
 };
 
 use super::cache::{Code, ContractCache, ContractKey, Known};
-use crate::nodes::is_of_older_network;
+use crate::nodes::is_far_past_tip;
 
 /// The most ledgers that a node searches in one call.
 pub(super) const MAX_SEARCHED_LEDGERS: u32 = 10_000;
@@ -40,7 +40,7 @@ impl PageContract {
     ) -> Self {
         let mut known = cache.get(&key).map(|known| known.lock().clone()).unwrap_or_default();
         let start = known.history().map_or(0, |history| history.span().after.ledger());
-        if is_of_older_network(start, tip) {
+        if is_far_past_tip(start, tip) {
             known = Known::default();
         }
         let mut contract = Self { key, known, activity, page_span, specs: HashMap::new() };

@@ -11,7 +11,7 @@ use bellhook_stellar::RpcError;
 use tokio::task::JoinSet;
 
 use super::RpcPoller;
-use crate::nodes::is_of_older_network;
+use crate::nodes::is_far_past_tip;
 
 /// One request can read this many instances.
 const CONTRACTS_PER_LOOKUP: usize = 80;
@@ -74,7 +74,7 @@ impl RpcPoller {
         let Ok(Answer { contracts, result }) = ended else { return };
         // After a reset, one node may still serve the old network. The look-up stays due.
         let mut found = result.iter().flat_map(HashMap::values);
-        if found.any(|lifetimes| is_of_older_network(lifetimes.ledger, self.tip)) {
+        if found.any(|lifetimes| is_far_past_tip(lifetimes.ledger, self.tip)) {
             self.expiry_lookups.not_before = now + self.poll_interval();
             return;
         }

@@ -210,11 +210,8 @@ impl<'a> KnownNames<'a> {
     /// Returns the `field_names` for a declared event, which any source of its contract may give, or
     /// its factory.
     fn given_names(&self, source: &Source, event: &DeclaredEvent) -> Option<&'a EventFieldNames> {
-        let has_same_contract = |other: &&Source| {
-            other.target.contract() == source.target.contract()
-                && other.passphrase == source.passphrase
-        };
-        let sources = self.sources.iter().map(|&(other, _)| other).filter(has_same_contract);
+        let all_sources = self.sources.iter().map(|&(other, _)| other);
+        let sources = all_sources.filter(|other| other.has_same_contract(source));
         // A spec does not say whether a second topic is an action. Only the events seen so far do.
         let action =
             event.prefix_topics.get(1).filter(|topic| self.actions_seen.contains(topic.as_str()));

@@ -238,6 +238,11 @@ impl Source {
         }
     }
 
+    /// Whether both sources name the same contract, on the same network.
+    pub fn has_same_contract(&self, other: &Self) -> bool {
+        self.target.contract() == other.target.contract() && self.passphrase == other.passphrase
+    }
+
     pub fn has_same_rpcs(&self, other: &Self) -> bool {
         self.rpcs_version == other.rpcs_version && self.rpcs == other.rpcs
     }

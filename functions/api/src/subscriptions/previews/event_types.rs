@@ -14,8 +14,6 @@ use utoipa::ToSchema;
 use super::examples::ExampleFinder;
 use crate::sources::check_names::NameChecker;
 
-const MAX_SOURCES: usize = 200;
-
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct KnownTypesRequest {
@@ -78,7 +76,7 @@ pub async fn preview_event_types(
         types.entry(logged.event.event_type()).seen = true;
     }
 
-    let sources = source_repo.list(Some(&caller.user), None, MAX_SOURCES).await?.items;
+    let sources = source_repo.all(Some(&caller.user)).await?;
     for name in sources.iter().flat_map(|source| source.names_seen.keys()) {
         types.contract_entry(name).seen = true;
     }
@@ -87,7 +85,7 @@ pub async fn preview_event_types(
             types.contract_entry(name).declared = true;
         }
     }
-    for (_, spec) in name_checker.specs(&caller, &request.entity_ids).await? {
+    for (_, spec) in name_checker.specs(&caller, &request.entity_ids, &sources).await {
         for event in &spec.events {
             types.contract_entry(&event.name).declared = true;
         }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use axum::extract::State;
+use bellhook_core::sources::SourceRepo;
 use bellhook_model::Event;
 use bellhook_model::event::STELLAR_PREFIX;
 use bellhook_model::filter::{EVENT_FIELDS, Filter, type_matches};
@@ -189,6 +190,7 @@ fn is_for_payments(filter: &Filter) -> bool {
 #[utoipa::path(post, path = "/preview/fields", responses((status = 200, body = FieldsPreview)))]
 pub async fn preview_fields(
     State(finder): State<ExampleFinder>,
+    State(source_repo): State<SourceRepo>,
     State(name_checker): State<NameChecker>,
     Reader(caller): Reader,
     Json(request): Json<SubscriptionFields>,
@@ -210,9 +212,10 @@ pub async fn preview_fields(
         }
     }
     if filter.is_only_stellar() || !filter.entity_ids.is_empty() {
-        let specs = name_checker.specs(&caller, &filter.entity_ids).await?;
-        let sources: Vec<_> = specs.iter().map(|(source, _)| source).collect();
-        let inherited = name_checker.inherited_names(&caller, &sources).await?;
+        let all_sources = source_repo.all(Some(user)).await?;
+        let specs = name_checker.specs(&caller, &filter.entity_ids, &all_sources).await;
+        let sources: Vec<_> = specs.iter().map(|&(source, _)| source).collect();
+        let inherited = name_checker.inherited_names(&sources, &all_sources).await?;
         let mut known = KnownNames::new(&filter.event_types).inheriting(&inherited);
         for (source, spec) in &specs {
             known.add_source(source, spec);
