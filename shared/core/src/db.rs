@@ -218,12 +218,24 @@ impl Db {
         Ok(keys.iter().map(|key| found.remove(key)).collect())
     }
 
-    /// Returns the first page of a range.
+    /// Returns the first page of a range. It may be short of `range.limit` though more rows follow.
     pub async fn page<T: DeserializeOwned>(&self, range: KeyRange) -> Result<Page<T>> {
         let page = self.table.query(&range).await?;
         let items = page.rows.iter().map(decode).collect::<Result<_>>()?;
         let next = page.rows.last().filter(|_| page.more).map(|row| row.key.sort.clone());
         Ok(Page { items, next })
+    }
+
+    /// Is like [`Self::page`], but reads on until it has `range.limit` records or the range ends.
+    pub async fn full_page<T: DeserializeOwned>(&self, range: KeyRange) -> Result<Page<T>> {
+        let mut page = self.page(range.clone()).await?;
+        while page.next.is_some() && page.items.len() < range.limit {
+            let missing = range.limit - page.items.len();
+            let rest = self.page(range.clone().after(page.next.as_deref()).limit(missing)).await?;
+            page.items.extend(rest.items);
+            page.next = rest.next;
+        }
+        Ok(page)
     }
 
     /// Returns up to `limit` records of a partition, from just after `cursor`.

@@ -1,5 +1,7 @@
 //! Previews and tests use an event that the filter matches, and show what would really be sent.
 
+use bellhook_ports::rng;
+
 use crate::prelude::*;
 
 /// Publishes an order of each total, and then a later event of another type.
@@ -162,6 +164,24 @@ async fn fields_have_the_kinds_and_values_of_matching_events() {
     let order = fields_of("order.*").await;
     assert_eq!(each(&order, "path"), json!(["data.lines.0.sku", "data.paid", "event_type"]));
     assert_eq!(each(&order, "kind"), json!(["text", "boolean", "text"]));
+}
+
+#[tokio::test]
+async fn previews_read_a_catalogue_that_is_larger_than_a_page_of_the_table() {
+    let app = App::start().await;
+    // Random text does not compress, so forty of these examples fill more than one page.
+    for number in 0..40 {
+        let noise: String = (0..3_800).map(|_| format!("{:016x}", rng::any::<u64>())).collect();
+        let fields = json!({ "example": { "noise": noise } });
+        app.put(&format!("/event_types/large.{number}"), fields).await;
+    }
+    app.put("/event_types/order.paid", json!({ "example": { "total": 7 } })).await;
+
+    let types = app.post("/preview/event_types", "").await["event_types"].take();
+    assert_eq!(named(&types, "name", "order.paid")["in_catalogue"], true);
+    let filter = json!({ "event_types": ["order.paid"] });
+    let fields = app.post("/preview/fields", filter).await["fields"].take();
+    assert_eq!(named(&fields, "path", "data.total")["path"], "data.total");
 }
 
 #[tokio::test]

@@ -70,13 +70,16 @@ struct UncataloguedTemplate {
 /// The page loads this part afterwards, because it reads the log and may ask an RPC.
 async fn list_uncatalogued(
     finder: State<ExampleFinder>,
+    event_type_repo: State<EventTypeRepo>,
     source_repo: State<SourceRepo>,
     name_checker: State<NameChecker>,
     context: PageContext,
 ) -> PageResult {
     let request = Json(KnownTypesRequest::default());
+    let reader = context.access()?;
     let Json(known) =
-        preview_event_types(finder, source_repo, name_checker, context.access()?, request).await?;
+        preview_event_types(finder, event_type_repo, source_repo, name_checker, reader, request)
+            .await?;
     let missing = known.event_types.into_iter().filter(|known| known.seen && !known.in_catalogue);
     let names = missing.map(|known| known.name).take(MAX_UNCATALOGUED_SHOWN).collect();
     Ok(render(&UncataloguedTemplate { names }))

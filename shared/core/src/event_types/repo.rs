@@ -13,12 +13,13 @@ use bellhook_model::event_type::{EventType, EventTypeFields};
 use bellhook_model::ids::Token;
 use bellhook_ports::{Error, Key, KeyRange, Result, Write};
 use bellhook_schema::Schema;
+use futures_util::{Stream, StreamExt};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
-use crate::db::{Contention, Db, Page, Versioned, put};
+use crate::db::{Contention, Db, Page, Versioned, decode, put};
 use crate::environment::Environment;
 
 /// The ingest function's role in `template.yaml` may read this partition, and no other.
@@ -113,6 +114,12 @@ impl EventTypeRepo {
     /// Lists the event types in the order of their names.
     pub async fn list(&self, cursor: Option<&str>, limit: usize) -> Result<Page<EventType>> {
         self.db.page(KeyRange::all(PARTITION).under(TYPE_PREFIX).after(cursor).limit(limit)).await
+    }
+
+    /// Streams every event type, because a catalogue may be too large to hold at once.
+    pub fn all(&self) -> impl Stream<Item = Result<EventType>> + Send + Unpin {
+        let rows = self.db.rows(KeyRange::all(PARTITION).under(TYPE_PREFIX));
+        rows.map(|row| decode(&row?))
     }
 
     /// Adds or replaces an event type. `edit` is given the stored one, and runs again after a conflict.

@@ -3,7 +3,7 @@
 use bellhook_model::replay::Replay;
 use bellhook_model::replay_counts::ReplayCounts;
 use bellhook_model::{ReplayId, SubscriptionId};
-use bellhook_ports::{Counters, Key, Result, Write};
+use bellhook_ports::{Counters, Key, KeyRange, Result, Write};
 
 use crate::db::{Db, FAILURE_RETENTION, Page, put, single_row_key};
 use crate::environment::Environment;
@@ -61,7 +61,8 @@ impl ReplayRepo {
         cursor: Option<&str>,
         limit: usize,
     ) -> Result<Page<Replay>> {
-        self.db.partition_page(partition(subscription_id), cursor, limit).await
+        let range = KeyRange::all(partition(subscription_id)).after(cursor).limit(limit);
+        self.db.full_page(range).await
     }
 
     pub async fn add_counts(&self, id: ReplayId, counts: ReplayCounts) -> Result<()> {

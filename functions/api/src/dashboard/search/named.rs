@@ -15,7 +15,6 @@ use crate::search::text::SearchText;
 use crate::subscriptions::directory::{Directory, DirectoryQuery};
 
 const MAX_OF_EACH_KIND: usize = 5;
-const MAX_SOURCES_READ: usize = 1_000;
 
 pub struct Named {
     pub kind: &'static str,
@@ -69,7 +68,7 @@ impl NamedFinder {
 
     async fn sources(&self, user: &UserId, text: &SearchText) -> Result<Vec<Named>> {
         let mut found = Vec::new();
-        for source in self.sources.list(Some(user), None, MAX_SOURCES_READ).await?.items {
+        for source in self.sources.all(Some(user)).await? {
             let id = source.id.to_string();
             let name = source.name.as_deref().unwrap_or(&id);
             if [&id, name, source.target.value()].into_iter().any(|value| text.is_in(value)) {

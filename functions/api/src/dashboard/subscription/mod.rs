@@ -21,6 +21,7 @@ use bellhook_model::replay::ReplayStatus;
 use bellhook_model::subscription::{Method, Status};
 use bellhook_model::time::HOUR;
 use bellhook_web::{ApiError, ApiResult, Json, Path, Query, Viewer};
+use futures_util::TryStreamExt;
 use serde::Deserialize;
 
 use self::charts::Charts;
@@ -44,7 +45,6 @@ use crate::subscriptions::view::{SubscriptionView, SubscriptionViews};
 
 const ROWS_PER_PAGE: usize = 25;
 const MAX_SUMMARY_LENGTH: usize = 140;
-const EVENT_TYPES_READ: usize = 1_000;
 /// `live.js` sends this with most updates. They leave out the charts, the replays and the catalogue.
 const BRIEF_UPDATE_HEADER: &str = "x-bellhook-brief-update";
 
@@ -331,9 +331,14 @@ impl PageReader {
     }
 
     async fn types_with_example(&self) -> ApiResult<Vec<String>> {
-        let mut event_types = self.event_types.list(None, EVENT_TYPES_READ).await?.items;
-        event_types.retain(|event_type| event_type.example.is_some());
-        Ok(event_types.into_iter().map(|event_type| event_type.name).collect())
+        let mut names = Vec::new();
+        let mut event_types = self.event_types.all();
+        while let Some(event_type) = event_types.try_next().await? {
+            if event_type.example.is_some() {
+                names.push(event_type.name);
+            }
+        }
+        Ok(names)
     }
 }
 

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use axum::extract::State;
+use bellhook_core::event_types::EventTypeRepo;
 use bellhook_core::sources::SourceRepo;
 use bellhook_model::event::STELLAR_PREFIX;
 use bellhook_model::notice::NOTICE_TYPES;
 use bellhook_model::source::MOVEMENT_NAMES;
 use bellhook_web::{ApiResult, Json, Reader};
+use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -58,6 +60,7 @@ impl TypesByName {
 #[utoipa::path(post, path = "/preview/event_types", request_body = Option<KnownTypesRequest>, responses((status = 200, body = KnownTypes)))]
 pub async fn preview_event_types(
     State(finder): State<ExampleFinder>,
+    State(event_type_repo): State<EventTypeRepo>,
     State(source_repo): State<SourceRepo>,
     State(name_checker): State<NameChecker>,
     Reader(caller): Reader,
@@ -67,7 +70,8 @@ pub async fn preview_event_types(
     for name in NOTICE_TYPES {
         types.entry(name);
     }
-    for catalogued in finder.catalogue().await? {
+    let mut catalogue = event_type_repo.all();
+    while let Some(catalogued) = catalogue.try_next().await? {
         let entry = types.entry(&catalogued.name);
         entry.in_catalogue = true;
         entry.description = catalogued.description;

@@ -6,11 +6,12 @@ use bellhook_core::event_types::EventTypeRepo;
 use bellhook_core::events::EventRepo;
 use bellhook_core::lists::{ListRepo, check_lists_exist, matching_events};
 use bellhook_delivery::sample;
-use bellhook_model::event_type::EventType;
 use bellhook_model::filter::Filter;
 use bellhook_model::key::Scope;
 use bellhook_model::{Event, Invalid, Logged, UserId};
+use bellhook_ports::PAGE_BYTES;
 use bellhook_web::{ApiError, ApiResult, Caller};
+use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -18,7 +19,8 @@ use crate::App;
 use crate::subscriptions::fields::SubscriptionFields;
 
 const MAX_EXAMINED: usize = 1_000;
-const MAX_CATALOGUE_ENTRIES: usize = 1_000;
+/// An example may take 64 KB, so only this many are held before they are matched.
+const TYPES_AT_ONCE: usize = 50;
 
 /// Where the event of a preview or a test came from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -139,16 +141,22 @@ impl ExampleFinder {
         Ok(matching_events(&self.lists, user, filter, events).await?)
     }
 
-    pub async fn catalogue(&self) -> ApiResult<Vec<EventType>> {
-        Ok(self.event_types.list(None, MAX_CATALOGUE_ENTRIES).await?.items)
-    }
-
-    /// Returns the catalogue's examples that `filter` matches.
+    /// Returns the catalogue's examples that `filter` matches, up to about a megabyte of them.
     pub async fn in_catalogue(&self, user: &UserId, filter: &Filter) -> ApiResult<Vec<Logged>> {
         let now = self.env.now();
-        let catalogue = self.catalogue().await?;
-        let examples = catalogue.iter().filter_map(|entry| entry.example_event(user, now));
-        let examples = examples.map(|event| Logged { sequence: 0, event }).collect();
-        self.matching(user, filter, examples).await
+        let mut found = Vec::new();
+        let mut found_bytes = 0;
+        let mut chunks = self.event_types.all().try_chunks(TYPES_AT_ONCE).map_err(|error| error.1);
+        while found_bytes < PAGE_BYTES
+            && let Some(event_types) = chunks.try_next().await?
+        {
+            let examples = event_types.iter().filter_map(|entry| entry.example_event(user, now));
+            let examples = examples.map(|event| Logged { sequence: 0, event }).collect();
+            for example in self.matching(user, filter, examples).await? {
+                found_bytes += example.event.text().len();
+                found.push(example);
+            }
+        }
+        Ok(found)
     }
 }

@@ -152,7 +152,8 @@ impl BacklogRepo {
         cursor: Option<&str>,
         limit: usize,
     ) -> Result<Page<WaitingRow>> {
-        self.db.page(KeyRange::all(partition(id)).under(READY).after(cursor).limit(limit)).await
+        let range = KeyRange::all(partition(id)).under(READY).after(cursor).limit(limit);
+        self.db.full_page(range).await
     }
 
     pub async fn all_ready_rows(&self, id: SubscriptionId) -> Result<Vec<WaitingRow>> {
@@ -171,7 +172,8 @@ impl BacklogRepo {
         cursor: Option<&str>,
         limit: usize,
     ) -> Result<Page<WaitingRow>> {
-        self.db.page(KeyRange::all(partition(id)).under(RETRY).after(cursor).limit(limit)).await
+        let range = KeyRange::all(partition(id)).under(RETRY).after(cursor).limit(limit);
+        self.db.full_page(range).await
     }
 
     pub async fn all_rows(

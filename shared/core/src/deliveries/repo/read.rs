@@ -123,7 +123,7 @@ impl DeliveryRepo {
             .from(sortable(after + 1))
             .through(sortable(through))
             .limit(limit);
-        let page = self.db.page::<StoredUnsent>(range).await?;
+        let page = self.db.full_page::<StoredUnsent>(range).await?;
         Ok(page.items.into_iter().map(UnsentDelivery::from).collect())
     }
 

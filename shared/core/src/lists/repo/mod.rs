@@ -95,7 +95,8 @@ impl ListRepo {
         cursor: Option<&str>,
         limit: usize,
     ) -> Result<Page<String>> {
-        self.db.partition_page(members_partition(user, name), cursor, limit).await
+        let range = KeyRange::all(members_partition(user, name)).after(cursor).limit(limit);
+        self.db.full_page(range).await
     }
 
     /// Returns those of the `candidates` whose member is in its list.

@@ -40,6 +40,6 @@ impl SourceRepo {
 
     pub async fn malformed(&self, id: SourceId, limit: usize) -> Result<Vec<Malformed>> {
         let range = KeyRange::all(partition(id)).descending().limit(limit);
-        Ok(self.db.page(range).await?.items)
+        Ok(self.db.full_page(range).await?.items)
     }
 }

@@ -63,7 +63,7 @@ impl SubscriptionRepo {
 
     pub async fn deleted(&self, user: &UserId, limit: usize) -> Result<Vec<Subscription>> {
         let range = KeyRange::all(partition(user)).under(DELETED).limit(limit);
-        Ok(self.db.page(range).await?.items)
+        Ok(self.db.full_page(range).await?.items)
     }
 
     /// Lists the current subscriptions, and then the deleted ones.
