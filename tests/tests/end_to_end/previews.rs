@@ -169,16 +169,18 @@ async fn fields_have_the_kinds_and_values_of_matching_events() {
 #[tokio::test]
 async fn previews_read_a_catalogue_that_is_larger_than_a_page_of_the_table() {
     let app = App::start().await;
-    // Random text does not compress, so forty of these examples fill more than one page.
-    for number in 0..40 {
+    // Rows are compressed, so the examples are random text.
+    for number in 0..60 {
         let noise: String = (0..3_800).map(|_| format!("{:016x}", rng::any::<u64>())).collect();
         let fields = json!({ "example": { "noise": noise } });
         app.put(&format!("/event_types/large.{number}"), fields).await;
     }
-    app.put("/event_types/order.paid", json!({ "example": { "total": 7 } })).await;
+    let order_paid = json!({ "description": "x".repeat(4_000), "example": { "total": 7 } });
+    app.put("/event_types/order.paid", order_paid).await;
 
     let types = app.post("/preview/event_types", "").await["event_types"].take();
-    assert_eq!(named(&types, "name", "order.paid")["in_catalogue"], true);
+    let listed = named(&types, "name", "order.paid");
+    assert_eq!(text(&listed["description"]).chars().count(), 500);
     let filter = json!({ "event_types": ["order.paid"] });
     let fields = app.post("/preview/fields", filter).await["fields"].take();
     assert_eq!(named(&fields, "path", "data.total")["path"], "data.total");

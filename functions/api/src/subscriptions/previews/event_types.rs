@@ -8,6 +8,7 @@ use bellhook_core::sources::SourceRepo;
 use bellhook_model::event::STELLAR_PREFIX;
 use bellhook_model::notice::NOTICE_TYPES;
 use bellhook_model::source::MOVEMENT_NAMES;
+use bellhook_model::text::shorten;
 use bellhook_web::{ApiResult, Json, Reader};
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,9 @@ use utoipa::ToSchema;
 
 use super::examples::ExampleFinder;
 use crate::sources::check_names::NameChecker;
+
+/// The whole descriptions of a full catalogue could pass the 6 MB that Lambda may answer with.
+const MAX_DESCRIPTION_LENGTH: usize = 500;
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -27,7 +31,7 @@ pub struct KnownTypesRequest {
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct KnownType {
     pub name: String,
-    /// The catalogue's description.
+    /// The catalogue's description, cut to 500 characters.
     pub description: Option<String>,
     pub in_catalogue: bool,
     /// Whether a watched contract's spec declares it, or a source of accounts reads it.
@@ -74,7 +78,8 @@ pub async fn preview_event_types(
     while let Some(catalogued) = catalogue.try_next().await? {
         let entry = types.entry(&catalogued.name);
         entry.in_catalogue = true;
-        entry.description = catalogued.description;
+        let description = catalogued.description.as_deref();
+        entry.description = description.map(|text| shorten(text, MAX_DESCRIPTION_LENGTH).into());
     }
     for logged in finder.recent(&caller.user).await? {
         types.entry(logged.event.event_type()).seen = true;
