@@ -124,7 +124,7 @@ impl Scenario {
     /// Schedules notifications for one moment, each to a path of its own under one of `urls`.
     async fn schedule_and_wait_until_due(&self, count: u64, urls: Vec<String>) {
         /// Notifications are assumed to be created at least this fast.
-        const CREATED_PER_SECOND: u64 = 2_500;
+        const CREATED_PER_SECOND: u64 = 1_250;
 
         let user = self.server.api.user("noisy").await;
         let due = now() + Duration::from_secs(count / CREATED_PER_SECOND + 1);
