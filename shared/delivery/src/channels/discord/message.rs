@@ -1,19 +1,16 @@
-//! The message for events. An event becomes an embed, and a message holds up to ten.
+//! Turns an event into an embed, within Discord's limits.
 
 use bellhook_model::text::shorten;
 use bellhook_model::{Event, Invalid};
 use serde_json::{Value, json};
 
 use super::limits::{
-    MAX_AUTHOR_LENGTH, MAX_DESCRIPTION_LENGTH, MAX_EMBEDS, MAX_EMBEDS_LENGTH,
-    MAX_FIELD_NAME_LENGTH, MAX_FIELD_VALUE_LENGTH, MAX_FOOTER_LENGTH, MAX_TITLE_LENGTH,
+    MAX_AUTHOR_LENGTH, MAX_DESCRIPTION_LENGTH, MAX_EMBEDS_LENGTH, MAX_FIELD_NAME_LENGTH,
+    MAX_FIELD_VALUE_LENGTH, MAX_FOOTER_LENGTH, MAX_TITLE_LENGTH,
 };
-use super::scheduled::scheduled_message;
 use crate::defang;
-use crate::destination::Destination;
 use crate::summary::Summary;
 use crate::template::Template;
-use crate::transport::{Content, Payload};
 
 pub const BLUE: u32 = 0x3e63dd;
 const AMBER: u32 = 0xf5a524;
@@ -53,35 +50,7 @@ pub fn preview(template: Option<&Template>, event: &Event) -> Result<String, Inv
     Ok(without_mentions(json!({ "embeds": [embed] })).to_string())
 }
 
-/// Returns a message with as many of the payloads as fit, and their number.
-pub fn compose(to: &Destination, payloads: &[Payload<'_>]) -> Result<(Value, usize), Invalid> {
-    let mut embeds = Vec::new();
-    let mut total_length = 0;
-    for payload in payloads.iter().take(MAX_EMBEDS) {
-        let logged = match payload.content {
-            Content::Event(logged) => logged,
-            Content::Scheduled(scheduled) => {
-                let message = scheduled_message(scheduled.payload.view())?;
-                return Ok((message, 1));
-            }
-        };
-        let embed = match event_embed(to.template.as_ref(), &logged.event) {
-            Ok(embed) => embed,
-            Err(invalid) if embeds.is_empty() => return Err(invalid),
-            // This event will be first in the next message, where it fails alone.
-            Err(_) => break,
-        };
-        total_length += embed_length(&embed);
-        if total_length > MAX_EMBEDS_LENGTH && !embeds.is_empty() {
-            break;
-        }
-        embeds.push(embed);
-    }
-    let message = without_mentions(json!({ "embeds": embeds }));
-    Ok((message, embeds.len()))
-}
-
-fn event_embed(template: Option<&Template>, event: &Event) -> Result<Value, Invalid> {
+pub fn event_embed(template: Option<&Template>, event: &Event) -> Result<Value, Invalid> {
     let summary = Summary::of(event);
     let Some(template) = template else {
         let color = if summary.needs_attention { AMBER } else { BLUE };

@@ -7,21 +7,22 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bellhook_core::redirects::Claim;
-use bellhook_model::Timestamp;
+use bellhook_model::{Invalid, Timestamp};
 use bellhook_outbound::Answer;
 use http::header::USER_AGENT;
 use http::{HeaderMap, HeaderValue};
-use serde_json::Value;
+use serde_json::{Value, json};
 use url::Url;
 
 use super::is_id;
-use super::limits::MAX_EMBEDS;
-use super::message::compose;
+use super::limits::{MAX_EMBEDS, MAX_EMBEDS_LENGTH};
+use super::message::{embed_length, event_embed, without_mentions};
+use super::scheduled::scheduled_message;
 use crate::channels::common::channel::TransportContext;
 use crate::channels::common::http::{Request, not_tried, query_value};
 use crate::destination::Destination;
 use crate::rate_limit::RateLimit;
-use crate::transport::{AttemptResult, Payload, Transport, Verdict};
+use crate::transport::{AttemptResult, Content, Payload, Transport, Verdict};
 
 const MESSAGES_PER_WINDOW: u32 = 5;
 const RATE_WINDOW: Duration = Duration::from_secs(2);
@@ -174,6 +175,34 @@ impl Discord {
         };
         request.send_with_answer_limit(&self.0.outbound, to, MAX_ANSWER_BYTES, read_answer).await
     }
+}
+
+/// Returns a message with as many of the payloads as fit, and their number.
+fn compose(to: &Destination, payloads: &[Payload<'_>]) -> Result<(Value, usize), Invalid> {
+    let mut embeds = Vec::new();
+    let mut total_length = 0;
+    for payload in payloads.iter().take(MAX_EMBEDS) {
+        let logged = match payload.content {
+            Content::Event(logged) => logged,
+            Content::Scheduled(scheduled) => {
+                let message = scheduled_message(scheduled.payload.view())?;
+                return Ok((message, 1));
+            }
+        };
+        let embed = match event_embed(to.template.as_ref(), &logged.event) {
+            Ok(embed) => embed,
+            Err(invalid) if embeds.is_empty() => return Err(invalid),
+            // This event will be first in the next message, where it fails alone.
+            Err(_) => break,
+        };
+        total_length += embed_length(&embed);
+        if total_length > MAX_EMBEDS_LENGTH && !embeds.is_empty() {
+            break;
+        }
+        embeds.push(embed);
+    }
+    let message = without_mentions(json!({ "embeds": embeds }));
+    Ok((message, embeds.len()))
 }
 
 /// Gives a message that starts a post the tags in the URL, unless it has tags of its own.
