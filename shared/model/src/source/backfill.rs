@@ -54,8 +54,19 @@ impl Backfill {
     /// The API ends a backfill at the stored tip, which on AWS may be a minute old. The ledgers since
     /// then were read without the member or token that the backfill is for.
     pub fn settle_end(&mut self, live_cursor: Cursor) {
-        if let Some(requested_end) = self.requested_end.take() {
+        if !self.cancelled
+            && let Some(requested_end) = self.requested_end.take()
+        {
             self.end_ledger = self.end_ledger.max(requested_end.min(live_cursor.ledger()));
+        }
+    }
+
+    /// Copies a user's cancellation from the stored row. The range stays as the user was shown it,
+    /// although the poller may have extended its own copy meanwhile.
+    pub fn copy_cancellation(&mut self, stored: &Self) {
+        self.cancelled = stored.cancelled;
+        if stored.cancelled {
+            self.end_ledger = stored.end_ledger.max(self.cursor.complete_ledger());
         }
     }
 

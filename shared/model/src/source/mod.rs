@@ -324,7 +324,7 @@ impl Source {
         self.gaps.copy_dismissals(&stored.gaps);
         match (&mut self.backfill, &stored.backfill) {
             (Some(ours), Some(theirs)) if ours.requested_at == theirs.requested_at => {
-                ours.cancelled = theirs.cancelled;
+                ours.copy_cancellation(theirs);
             }
             _ => self.backfill.clone_from(&stored.backfill),
         }

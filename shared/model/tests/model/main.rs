@@ -1,5 +1,6 @@
 //! The model's rules, against test vectors and generated input.
 
+mod backfill;
 mod canonical;
 mod filter;
 mod filter_or;
