@@ -603,7 +603,7 @@ Resources:
     Properties:
       Role: !GetAtt WebhookRole.Arn
       MemorySize: !FindInMap [Sizes, !Ref AccountQuota, WebhookMemory]
-      # An invocation goes on receiving while it waits for slow receivers, until a minute or two before this.
+      # An invocation goes on receiving while it waits for slow receivers, until one to three minutes before this.
       Timeout: 300
       Environment:
         Variables:

@@ -22,7 +22,7 @@ use crate::idempotency::IdempotencyRepo;
 use crate::instance::{InstanceRepo, Migration};
 use crate::lists::ListRepo;
 use crate::peers::PeerRepo;
-use crate::queue::{FailureCauseRepo, Queues};
+use crate::queue::{FailureCauseRepo, FinishLockRepo, Queues};
 use crate::rate_limits::RateLimitRepo;
 use crate::redirects::RedirectRepo;
 use crate::replays::ReplayRepo;
@@ -51,6 +51,7 @@ pub struct Core {
     pub event_types: EventTypeRepo,
     pub events: EventRepo,
     pub failure_causes: FailureCauseRepo,
+    pub finish_locks: FinishLockRepo,
     pub flows: FlowRepo,
     pub idempotency: IdempotencyRepo,
     pub instance: InstanceRepo,
@@ -180,6 +181,7 @@ impl Core {
             apply_locks: ApplyLockRepo::new(&db, &env),
             back_pressure: BackPressure::new(&users, &queues, &env),
             event_types: EventTypeRepo::new(&db, &env),
+            finish_locks: FinishLockRepo::new(&db, &env),
             flows: FlowRepo::new(&db, &env),
             idempotency: IdempotencyRepo::new(&db, &env),
             publisher: EventPublisher::new(&queues, &env),

@@ -70,7 +70,7 @@ fn deploy_delivery(
             DeliveryWorker::new(core, process.max_sockets).with_transport(Method::Webhook, client);
         let inbox = SqsInbox::new(&sqs, queue.id(), process);
         let capacity = Capacity::new(process.max_sockets, process.memory_mb as usize);
-        BatchRunner::new(core, Arc::new(worker), Arc::new(inbox)).receiving_more(capacity)
+        BatchRunner::new(core, Arc::new(worker), Arc::new(inbox)).receiving_more(queue, capacity)
     })
 }
 

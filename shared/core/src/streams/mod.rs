@@ -2,4 +2,4 @@
 
 mod repo;
 
-pub use repo::{StreamSlot, StreamSlotRepo};
+pub use repo::StreamSlotRepo;

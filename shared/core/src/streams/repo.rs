@@ -1,22 +1,17 @@
 //! A fixed number of numbered slots. A slot has a row for as long as a stream holds it.
 
 use bellhook_model::Timestamp;
-use bellhook_ports::{Condition, Key, Result, Write, rng};
+use bellhook_ports::{Key, Result, rng};
 
-use crate::db::{Db, put};
+use crate::db::Db;
 use crate::environment::Environment;
+use crate::lock::Lock;
 
 /// How many slots one request examines, starting from a random one.
 const SLOTS_EXAMINED: u32 = 50;
 
 fn key(number: u32) -> Key {
     Key::new("stream-slots", number)
-}
-
-pub struct StreamSlot {
-    key: Key,
-    /// Fails once the slot has expired, so that releasing it cannot free another stream's.
-    still_held: Condition,
 }
 
 #[derive(Clone)]
@@ -31,7 +26,7 @@ impl StreamSlotRepo {
     }
 
     /// Returns `None` if no free slot is found. A slot that is never released expires at `expires_at`.
-    pub async fn acquire(&self, expires_at: Timestamp) -> Result<Option<StreamSlot>> {
+    pub async fn acquire(&self, expires_at: Timestamp) -> Result<Option<Lock>> {
         let slot_count = self.env.settings().stream_slots;
         let first = rng::between(0..slot_count);
         let offsets = 0..slot_count.min(SLOTS_EXAMINED);
@@ -41,19 +36,14 @@ impl StreamSlotRepo {
             if holder.is_some() {
                 continue;
             }
-            let write = put(key.clone(), &()).expiring_at(expires_at).when(Condition::Absent);
-            let still_held = write.postcondition();
-            if self.db.try_transact(vec![write]).await? {
-                return Ok(Some(StreamSlot { key, still_held }));
+            if let Some(slot) = Lock::try_acquire(&self.db, key, expires_at).await? {
+                return Ok(Some(slot));
             }
         }
         Ok(None)
     }
 
-    pub async fn release(&self, slot: StreamSlot) {
-        let write = Write::delete(slot.key).when(slot.still_held);
-        if let Err(error) = self.db.table.transact(vec![write]).await {
-            tracing::warn!(%error, "cannot release a stream's slot; it will expire");
-        }
+    pub async fn release(&self, slot: Lock) {
+        slot.release(&self.db).await;
     }
 }

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use bellhook_ports::{MAX_INBOX_BATCH, Received, rng};
+use bellhook_ports::{MAX_INBOX_BATCH, Received};
 use tokio::time::Instant;
 
 /// A batch that has run for this long is waiting for a slow receiver.
@@ -22,13 +22,6 @@ pub const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 const MAX_RECEIVES_AT_ONCE: usize = 4;
-
-/// The last batch needs time for its budget of 10 s, a request of 30 s, and recording that.
-const TIME_TO_FINISH: Duration = Duration::from_secs(55);
-
-/// A copy receives nothing while it finishes. Copies stop at random times within this long, so that
-/// they seldom finish together.
-const STOP_SPREAD: Duration = Duration::from_secs(60);
 
 /// How much work one copy of a function may hold.
 #[derive(Debug, Clone, Copy)]
@@ -76,18 +69,16 @@ pub struct Intake {
 }
 
 impl Intake {
-    pub fn new(capacity: Capacity, deadline: Instant) -> Self {
-        let now = Instant::now();
-        let usable_time = deadline.saturating_duration_since(now).saturating_sub(TIME_TO_FINISH);
-        let spread = STOP_SPREAD.min(usable_time / 2).mul_f64(rng::between(0.0..1.0));
+    /// The intake receives nothing from `stop_at` on.
+    pub fn new(capacity: Capacity, stop_at: Instant) -> Self {
         Self {
             capacity,
             batches: BTreeMap::new(),
             receive_count: 0,
             is_queue_busy: false,
             latest_batch_bytes: 0,
-            paused_until: now,
-            stop_at: now + usable_time - spread,
+            paused_until: Instant::now(),
+            stop_at,
         }
     }
 
@@ -113,6 +104,10 @@ impl Intake {
     pub fn note_failed_receive(&mut self) {
         self.note_empty_receive();
         self.paused_until = Instant::now() + PAUSE_AFTER_FAILURE;
+    }
+
+    pub fn stop_receiving(&mut self) {
+        self.stop_at = Instant::now();
     }
 
     /// Whether the invocation has asked for more than the batch that it was given.

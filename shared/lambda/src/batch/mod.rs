@@ -2,20 +2,26 @@
 //!
 //! Lambda gives a copy of a function one batch at a time, so one receiver that hangs would block
 //! the whole copy. A delivery function therefore goes on receiving from its queue by itself while
-//! it waits, and while the queue is busy. `intake.rs` decides when it does.
+//! it waits, and while the queue is busy. `intake.rs` decides when it receives, and
+//! `finish.rs` decides when it stops receiving.
 
+mod finish;
 mod intake;
 
 use std::collections::HashSet;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bellhook_core::Core;
-use bellhook_core::queue::FailureCauseRepo;
+use bellhook_core::queue::{FailureCauseRepo, FinishLockRepo};
+use bellhook_model::QueueName;
 use bellhook_ports::{Budget, Consumer, Inbox, IncomingMessage, MAX_DELAY, MAX_RECEIVES, Received};
+use futures_util::FutureExt;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::time::{Instant, sleep_until, timeout};
 
+use self::finish::{StopTimes, wait_to_stop};
 pub use self::intake::Capacity;
 use self::intake::{BatchId, CHECK_INTERVAL, Intake};
 
@@ -33,13 +39,17 @@ const SAVE_CAUSES_FROM_RECEIVE: u32 = MAX_RECEIVES - 2;
 /// This is short because SQS redelivers the whole batch if the function times out.
 const SAVE_CAUSES_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// This is short because the invocation is near its timeout, and the lock expires anyway.
+const RELEASE_LOCK_TIMEOUT: Duration = Duration::from_secs(2);
+
 /// Runs a consumer on the messages of one queue.
 pub struct BatchRunner {
     consumer: Arc<dyn Consumer>,
     inbox: Arc<dyn Inbox>,
     failure_causes: FailureCauseRepo,
+    finish_locks: FinishLockRepo,
     /// `None` for a function that takes only the batches that Lambda gives it.
-    capacity: Option<Capacity>,
+    receives_more: Option<(QueueName, Capacity)>,
 }
 
 /// What became of a batch's messages.
@@ -52,23 +62,32 @@ struct Outcome {
 
 impl BatchRunner {
     pub fn new(core: &Core, consumer: Arc<dyn Consumer>, inbox: Arc<dyn Inbox>) -> Self {
-        Self { consumer, inbox, failure_causes: core.failure_causes.clone(), capacity: None }
+        Self {
+            consumer,
+            inbox,
+            failure_causes: core.failure_causes.clone(),
+            finish_locks: core.finish_locks.clone(),
+            receives_more: None,
+        }
     }
 
-    /// Lets each invocation receive further messages, up to `capacity`.
-    pub fn receiving_more(self, capacity: Capacity) -> Self {
-        Self { capacity: Some(capacity), ..self }
+    /// Lets each invocation receive further messages from `queue`, up to `capacity`.
+    pub fn receiving_more(self, queue: QueueName, capacity: Capacity) -> Self {
+        Self { receives_more: Some((queue, capacity)), ..self }
     }
 
     /// Handles the batch of an invocation that times out at `deadline`. Returns the ids of the
     /// messages that failed; Lambda deletes the others.
     pub async fn run(&self, batch: Vec<Received>, deadline: Instant) -> Vec<String> {
-        let Some(capacity) = self.capacity else {
+        let Some((queue, capacity)) = self.receives_more else {
             // A message that is handed back uses up a receive, so the batch gets ample time.
             let time = deadline.saturating_duration_since(Instant::now()) / 2;
             return self.consume(batch, time).await.failed_ids;
         };
-        let mut intake = Intake::new(capacity, deadline);
+        let stop_times = StopTimes::before(deadline);
+        let mut waiting_to_stop = pin!(wait_to_stop(&self.finish_locks, queue, stop_times).fuse());
+        let mut finish_lock = None;
+        let mut intake = Intake::new(capacity, stop_times.latest);
         let first_id = intake.add_batch(&batch);
         let mut first_failed_ids = Vec::new();
         let mut consuming = FuturesUnordered::from_iter([self.consume_as(first_id, batch)]);
@@ -87,7 +106,7 @@ impl BatchRunner {
                         first_failed_ids = outcome.failed_ids;
                         // An invocation that ends now can leave the deletion to Lambda.
                         if !intake.has_received() && receiving.is_empty() {
-                            return first_failed_ids;
+                            break;
                         }
                     }
                     deleting.push(self.delete(outcome.done_receipts));
@@ -98,10 +117,19 @@ impl BatchRunner {
                     Some(batch) => consuming.push(self.consume_as(intake.add_batch(&batch), batch)),
                     None => intake.note_failed_receive(),
                 },
+                // An invocation with no batch left just ends. A lock that it was acquiring expires.
+                acquired = &mut waiting_to_stop, if !consuming.is_empty() => {
+                    finish_lock = acquired;
+                    intake.stop_receiving();
+                }
                 () = sleep_until(next_check), if !consuming.is_empty() => {}
-                else => return first_failed_ids,
+                else => break,
             }
         }
+        if let Some(lock) = finish_lock {
+            _ = timeout(RELEASE_LOCK_TIMEOUT, self.finish_locks.release(lock)).await;
+        }
+        first_failed_ids
     }
 
     /// Receives and handles batches until the queue is empty or `budget` is spent. This is for a
@@ -140,7 +168,7 @@ impl BatchRunner {
         // What is left when the time runs out was probably never started. That is not so in a
         // delivery function, which starts every message at once and often uses up its time.
         let has_progressed = failed_ids.len() < batch.len();
-        let ran_out_of_time = self.capacity.is_none() && has_progressed && budget.is_spent();
+        let ran_out_of_time = self.receives_more.is_none() && has_progressed && budget.is_spent();
 
         let mut outcome = Outcome::default();
         let mut releases = Vec::new();

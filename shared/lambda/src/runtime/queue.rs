@@ -40,7 +40,7 @@ pub fn consume_deliveries<C: Consumer + 'static>(
         let (consumer, max_sockets) = build(&core).await?;
         let memory_mb = std::env::var("AWS_LAMBDA_FUNCTION_MEMORY_SIZE")?.parse()?;
         let runner = BatchRunner::new(&core, Arc::new(consumer), sqs.inbox(queue.id()))
-            .receiving_more(Capacity::new(max_sockets, memory_mb));
+            .receiving_more(queue, Capacity::new(max_sockets, memory_mb));
         run_each_batch(&core, queue, &runner).await
     })
 }

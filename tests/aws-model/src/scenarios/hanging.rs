@@ -28,6 +28,7 @@ pub(super) async fn run(stack: &Rc<Stack>, interval: Duration) -> Result<Vec<Fig
     Ok(vec![
         Figure::new(format!("{name}: p99"), healthy.p99, Unit::Seconds).with_target(Some(target)),
         Figure::new(format!("{name}: p50"), healthy.p50, Unit::Seconds),
+        Figure::new(format!("{name}: longest"), healthy.longest, Unit::Seconds),
         Figure::new(format!("{name}: refused"), healthy.refused_percent, Unit::Percent),
     ])
 }
@@ -42,6 +43,7 @@ pub(super) async fn run_alone(stack: &Rc<Stack>) -> Result<Vec<Figure>> {
 struct Measured {
     p50: f64,
     p99: f64,
+    longest: f64,
     refused_percent: f64,
 }
 
@@ -78,6 +80,7 @@ async fn measure_healthy(
     Ok(Measured {
         p50: stack.tracker.delay_quantile(0.5, is_measured),
         p99: stack.tracker.delay_quantile(0.99, is_measured),
+        longest: stack.tracker.delay_quantile(1.0, is_measured),
         refused_percent: 100.0 - stack.tracker.percent_with(Answer::Accepted, is_measured),
     })
 }
