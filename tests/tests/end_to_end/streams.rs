@@ -178,10 +178,12 @@ async fn a_standard_client_sees_every_event_once_and_in_order_across_restarts() 
         .unwrap()
         .reconnect(reconnect)
         .build_with_transport(transport);
-    let ids = client.stream().filter_map(async |item| match item {
+    let id_of_order = |item| match item {
         Ok(SSE::Event(event)) if event.event_type == "order.paid" => event.id?.parse::<u64>().ok(),
         _ => None,
-    });
+    };
+    // An async closure here crashes the incremental compilation of Rust 1.100.
+    let ids = client.stream().map(id_of_order).filter_map(std::future::ready);
     let total = RESTARTS * PUBLISHERS * EVENTS_PER_PUBLISHER;
     let reading = tokio::spawn(ids.take(total).collect::<Vec<_>>());
     for _ in 0..RESTARTS {
