@@ -11,7 +11,7 @@ use std::time::Duration;
 use bellhook_model::time::DAY;
 use bellhook_ports::{Condition, Error, Key, KeyRange, MAX_ITEMS, Result, Row, Table, Write, rng};
 use futures_util::future::try_join_all;
-use futures_util::{Stream, TryStreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -261,14 +261,17 @@ impl Db {
         Box::pin(pages.try_flatten())
     }
 
+    /// Is like [`Self::rows`], and decodes each row.
+    pub fn records<T: DeserializeOwned>(
+        &self,
+        range: KeyRange,
+    ) -> impl Stream<Item = Result<T>> + Send + Unpin {
+        self.rows(range).map(|row| decode(&row?))
+    }
+
     /// Returns every record of a range.
     pub async fn all<T: DeserializeOwned>(&self, range: KeyRange) -> Result<Vec<T>> {
-        let mut rows = self.rows(range);
-        let mut records = Vec::new();
-        while let Some(row) = rows.try_next().await? {
-            records.push(decode(&row)?);
-        }
-        Ok(records)
+        self.records(range).try_collect().await
     }
 
     /// Applies one unconditional write.

@@ -165,3 +165,22 @@ async fn a_schemas_keyword_with_several_forms_is_explained_by_its_usual_one() {
     let ambiguous = json!({ "schema": { "oneOf": [{}, {}] }, "example": { "total": 7 } });
     put(ambiguous).await.is_error(400, "fits more than one");
 }
+
+#[tokio::test]
+async fn a_subscriptions_page_offers_the_examples_that_the_catalogue_has_now() {
+    let app = App::start().await;
+    let receiver = Receiver::start().await;
+    let hook = app.webhook(&receiver, json!({})).await;
+    let is_offered = async || {
+        let page = app.send("GET", &format!("/dashboard{}", hook.path), "").await.text;
+        page.contains("<option>order.paid</option>")
+    };
+
+    assert!(!is_offered().await);
+    app.put("/event_types/order.paid", json!({ "description": "Paid" })).await;
+    assert!(!is_offered().await);
+    app.put("/event_types/order.paid", json!({ "example": { "total": 7 } })).await;
+    assert!(is_offered().await);
+    app.delete("/event_types/order.paid").await;
+    assert!(!is_offered().await);
+}

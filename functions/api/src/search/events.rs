@@ -74,8 +74,8 @@ impl EventFinder {
     }
 
     async fn sending_subscriptions(&self, user: &UserId) -> ApiResult<Vec<SubscriptionId>> {
-        let page = self.subscriptions.list(user, None, MAX_SUBSCRIPTIONS_TRIED).await?;
-        let sending = page.items.iter().filter(|subscription| subscription.method.is_outbound());
+        let tried = self.subscriptions.first(user, MAX_SUBSCRIPTIONS_TRIED).await?;
+        let sending = tried.iter().filter(|subscription| subscription.method.is_outbound());
         Ok(sending.map(|subscription| subscription.id).collect())
     }
 

@@ -11,15 +11,15 @@ use bellhook_model::Timestamp;
 use bellhook_model::event::MAX_LABEL_BYTES;
 use bellhook_model::event_type::{EventType, EventTypeFields};
 use bellhook_model::ids::Token;
-use bellhook_ports::{Error, Key, KeyRange, Result, Write};
+use bellhook_ports::{Condition, Error, Key, KeyRange, Result, Write};
 use bellhook_schema::Schema;
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, TryStreamExt};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
-use crate::db::{Contention, Db, Page, Versioned, decode, put};
+use crate::db::{Contention, Db, Page, Versioned, put};
 use crate::environment::Environment;
 
 /// The ingest function's role in `template.yaml` may read this partition, and no other.
@@ -86,12 +86,19 @@ struct CachedSchema {
     schema: Option<Arc<Schema>>,
 }
 
+struct CachedNames {
+    /// The names are current for as long as the summary row meets this condition.
+    summary_unchanged: Condition,
+    names: Vec<String>,
+}
+
 #[derive(Clone)]
 pub struct EventTypeRepo {
     db: Db,
     env: Environment,
     summary: Arc<Mutex<Arc<CachedSummary>>>,
     schemas: Arc<Cache<String, CachedSchema>>,
+    names_with_example: Arc<Mutex<Option<CachedNames>>>,
 }
 
 impl EventTypeRepo {
@@ -101,6 +108,7 @@ impl EventTypeRepo {
             env: env.clone(),
             summary: Arc::default(),
             schemas: Arc::new(Cache::new(CACHED_TYPES)),
+            names_with_example: Arc::default(),
         }
     }
 
@@ -118,8 +126,28 @@ impl EventTypeRepo {
 
     /// Streams every event type, because a catalogue may be too large to hold at once.
     pub fn all(&self) -> impl Stream<Item = Result<EventType>> + Send + Unpin {
-        let rows = self.db.rows(KeyRange::all(PARTITION).under(TYPE_PREFIX));
-        rows.map(|row| decode(&row?))
+        self.db.records(KeyRange::all(PARTITION).under(TYPE_PREFIX))
+    }
+
+    /// Returns the names of the types that have an example. They are cached, because finding them
+    /// reads the whole catalogue.
+    pub async fn names_with_example(&self) -> Result<Vec<String>> {
+        let summary_unchanged = self.db.get_versioned::<Summary>(&summary_key()).await?.unchanged;
+        if let Some(cached) = &*self.names_with_example.lock()
+            && cached.summary_unchanged == summary_unchanged
+        {
+            return Ok(cached.names.clone());
+        }
+        let mut names = Vec::new();
+        let mut event_types = self.all();
+        while let Some(event_type) = event_types.try_next().await? {
+            if event_type.example.is_some() {
+                names.push(event_type.name);
+            }
+        }
+        let cached = CachedNames { summary_unchanged, names: names.clone() };
+        *self.names_with_example.lock() = Some(cached);
+        Ok(names)
     }
 
     /// Adds or replaces an event type. `edit` is given the stored one, and runs again after a conflict.

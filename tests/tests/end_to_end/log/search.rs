@@ -186,3 +186,23 @@ async fn an_event_is_found_by_its_number_and_by_the_id_that_its_receiver_saw() {
     app.publish(json!({ "event_id": "mention", "data": { "about": webhook_id } })).await;
     assert_eq!(event_ids(&app, &webhook_id).await, ["mention", "second"]);
 }
+
+#[tokio::test]
+async fn a_delivery_is_found_among_subscriptions_that_fill_more_than_a_page_of_the_table() {
+    let app = App::start().await;
+    let receiver = Receiver::start().await;
+    let headers: serde_json::Map<_, _> =
+        (0..20).map(|number| (format!("x-large-{number}"), "a".repeat(4_000).into())).collect();
+    let mut hooks = Vec::new();
+    for _ in 0..15 {
+        hooks.push(app.webhook(&receiver, json!({ "headers": headers })).await);
+    }
+    app.publish(json!({ "event_id": "wanted" })).await;
+
+    for hook in hooks {
+        let path = format!("{}/deliveries?event_id=wanted", hook.path);
+        let deliveries = app.until(&path, "/deliveries/0/outcome", "delivered").await;
+        let webhook_id = text(&deliveries["deliveries"][0]["delivery_id"]);
+        assert_eq!(event_ids(&app, &webhook_id).await, ["wanted"]);
+    }
+}

@@ -21,7 +21,6 @@ use bellhook_model::replay::ReplayStatus;
 use bellhook_model::subscription::{Method, Status};
 use bellhook_model::time::HOUR;
 use bellhook_web::{ApiError, ApiResult, Json, Path, Query, Viewer};
-use futures_util::TryStreamExt;
 use serde::Deserialize;
 
 use self::charts::Charts;
@@ -204,7 +203,11 @@ pub async fn show(
         is_channel_off: !preferences.allows(method),
         is_brief,
         recent_replay: if is_brief { None } else { reader.recent_replay(&viewer, id).await? },
-        examples: if is_brief { Vec::new() } else { reader.types_with_example().await? },
+        examples: if is_brief {
+            Vec::new()
+        } else {
+            reader.event_types.names_with_example().await?
+        },
     }))
 }
 
@@ -328,17 +331,6 @@ impl PageReader {
     ) -> ApiResult<Option<ReplayView>> {
         let subscription = subscriptions::find(&self.subscriptions, &viewer.0, id).await?;
         Ok(self.replay_views.recent(&subscription, self.env.now()).await?)
-    }
-
-    async fn types_with_example(&self) -> ApiResult<Vec<String>> {
-        let mut names = Vec::new();
-        let mut event_types = self.event_types.all();
-        while let Some(event_type) = event_types.try_next().await? {
-            if event_type.example.is_some() {
-                names.push(event_type.name);
-            }
-        }
-        Ok(names)
     }
 }
 

@@ -184,7 +184,7 @@ impl FormBuilder {
         is_new: bool,
     ) -> ApiResult<FormTemplate> {
         let Manager(caller) = context.access()?;
-        let sources = self.sources.list(Some(&caller.user), None, MAX_OFFERED).await?.items;
+        let sources = self.sources.first(&caller.user, MAX_OFFERED).await?;
         let lists = self.lists.list(&caller.user, None, MAX_OFFERED).await?.items;
         let preferences = self.users.preferences(&caller.user).await?;
         let choice_of =

@@ -11,7 +11,7 @@ use bellhook_model::key::Scope;
 use bellhook_model::{Event, Invalid, Logged, UserId};
 use bellhook_ports::PAGE_BYTES;
 use bellhook_web::{ApiError, ApiResult, Caller};
-use futures_util::TryStreamExt;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -92,7 +92,7 @@ impl ExampleFinder {
                 });
             }
         }
-        match self.in_catalogue(user, filter).await?.into_iter().next() {
+        match self.in_catalogue(user, filter).try_next().await? {
             Some(example) => Ok(Examples::made_up(EventOrigin::Catalogue, example.event)),
             None => Ok(self.sample(user, filter)),
         }
@@ -142,21 +142,36 @@ impl ExampleFinder {
     }
 
     /// Returns the catalogue's examples that `filter` matches, up to about a megabyte of them.
-    pub async fn in_catalogue(&self, user: &UserId, filter: &Filter) -> ApiResult<Vec<Logged>> {
-        let now = self.env.now();
+    pub async fn matching_catalogue_examples(
+        &self,
+        user: &UserId,
+        filter: &Filter,
+    ) -> ApiResult<Vec<Logged>> {
         let mut found = Vec::new();
         let mut found_bytes = 0;
-        let mut chunks = self.event_types.all().try_chunks(TYPES_AT_ONCE).map_err(|error| error.1);
+        let mut examples = self.in_catalogue(user, filter);
         while found_bytes < PAGE_BYTES
-            && let Some(event_types) = chunks.try_next().await?
+            && let Some(example) = examples.try_next().await?
         {
-            let examples = event_types.iter().filter_map(|entry| entry.example_event(user, now));
-            let examples = examples.map(|event| Logged { sequence: 0, event }).collect();
-            for example in self.matching(user, filter, examples).await? {
-                found_bytes += example.event.text().len();
-                found.push(example);
-            }
+            found_bytes += example.event.text().len();
+            found.push(example);
         }
         Ok(found)
+    }
+
+    /// Streams the catalogue's examples that `filter` matches.
+    fn in_catalogue(
+        &self,
+        user: &UserId,
+        filter: &Filter,
+    ) -> impl Stream<Item = ApiResult<Logged>> + Send + Unpin {
+        let now = self.env.now();
+        let chunks = self.event_types.all().try_chunks(TYPES_AT_ONCE);
+        let matches = chunks.map_err(|error| error.1.into()).and_then(move |event_types| {
+            let examples = event_types.iter().filter_map(|entry| entry.example_event(user, now));
+            let examples = examples.map(|event| Logged { sequence: 0, event }).collect();
+            self.matching(user, filter, examples)
+        });
+        Box::pin(matches.map_ok(|found| stream::iter(found).map(Ok)).try_flatten())
     }
 }

@@ -200,7 +200,7 @@ pub async fn preview_fields(
     let filter = finder.filter_of(user, &request).await?;
     let recent = finder.recent(user).await?;
     let real_events = finder.matching(user, &filter, recent).await?;
-    let examples = finder.in_catalogue(user, &filter).await?;
+    let examples = finder.matching_catalogue_examples(user, &filter).await?;
 
     let mut fields = FieldsByPath::default();
     let mut counts_by_type = HashMap::new();

@@ -97,6 +97,14 @@ impl SourceRepo {
         Ok(page)
     }
 
+    /// Returns the user's first `limit` sources, however many pages they take.
+    pub async fn first(&self, user: &UserId, limit: usize) -> Result<Vec<Source>> {
+        let range = range_of(PARTITION, Some(user)).limit(limit);
+        let mut sources = self.db.full_page(range).await?.items;
+        self.finish_loading(Some(user), &mut sources).await?;
+        Ok(sources)
+    }
+
     /// Returns every source of one user or, with `None`, of all users.
     pub async fn all(&self, user: Option<&UserId>) -> Result<Vec<Source>> {
         let mut sources = self.db.all(range_of(PARTITION, user)).await?;

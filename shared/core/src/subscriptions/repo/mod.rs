@@ -76,6 +76,11 @@ impl SubscriptionRepo {
         self.db.partition_page(partition(user), cursor, limit).await
     }
 
+    /// Returns the first `limit` subscriptions of [`Self::list`], however many pages they take.
+    pub async fn first(&self, user: &UserId, limit: usize) -> Result<Vec<Subscription>> {
+        Ok(self.db.full_page(Self::rows_of(user).limit(limit)).await?.items)
+    }
+
     /// The rows of the user's subscriptions, current and deleted.
     pub(crate) fn rows_of(user: &UserId) -> KeyRange {
         KeyRange::all(partition(user))
