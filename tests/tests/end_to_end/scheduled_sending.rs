@@ -242,7 +242,6 @@ async fn with_schedulers_racing_ten_thousand_due_in_a_minute_go_out_once_each() 
     let app = App::with(&[("SCHEDULER_LOCK_TIMEOUT_MS", "600000")]).await;
     let receiver = Receiver::start().await;
     let first_due = app.now() + HOUR;
-    let budget = Budget::of(WAIT_TIMEOUT);
     let create = |n: u64| {
         let due = first_due + Duration::from_millis(n * 6);
         schedule(&app, webhook_at(&receiver, due, json!({ "payload": { "data": { "n": n } } })))
@@ -251,13 +250,18 @@ async fn with_schedulers_racing_ten_thousand_due_in_a_minute_go_out_once_each() 
 
     app.faults.take_rows_read();
     let scheduler = Scheduler::new(&app.core);
-    scheduler.run(&budget).await.unwrap();
+    let run_scheduler = async || scheduler.run(&Budget::of(WAIT_TIMEOUT)).await;
+    run_scheduler().await.unwrap();
     assert_eq!(app.faults.take_rows_read(), 0, "a run does not read what is due later");
 
     app.clock.advance(first_due.since(app.now()) - SECOND);
     for _ in 0..3 {
-        tokio::try_join!(scheduler.run(&budget), scheduler.run(&budget)).unwrap();
+        tokio::try_join!(run_scheduler(), run_scheduler()).unwrap();
         app.clock.advance(SECOND * 25);
+    }
+    // Each thousand has a wait of its own, so that a slow machine passes and a stall still fails.
+    for thousands in 1..=10 {
+        receiver.wait_for(thousands * 1_000).await;
     }
     app.until("/api/schedule/stats", "/completed", 10_000).await;
     app.until_empty(&["webhook"]).await;
