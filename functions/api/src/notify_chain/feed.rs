@@ -3,9 +3,9 @@
 use axum::extract::State;
 use bellhook_core::events::EventRepo;
 use bellhook_model::Invalid;
+use bellhook_model::text::count_fitting;
 use bellhook_web::{ApiResult, Json, Query, Reader};
 use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
 use utoipa::{IntoParams, ToSchema};
 
 use super::access::FeedAccess;
@@ -27,8 +27,7 @@ pub struct Feed {
     /// How many events the log holds. Without a key, how many of its latest 10000, or 12 MB, are
     /// contract events.
     count: u64,
-    #[schema(value_type = Vec<FeedEvent>)]
-    events: Vec<Box<RawValue>>,
+    events: Vec<FeedEvent>,
 }
 
 /// The latest events, oldest first
@@ -44,30 +43,17 @@ pub async fn recent_events(
     let requested = query.limit.unwrap_or(MAX_EVENTS);
     let limit = Invalid::check_range("limit", requested, 1..=usize::MAX)?.min(MAX_EVENTS);
 
-    let (count, events) = if access.is_public {
+    let mut feed = if access.is_public {
         // The public count must leave out application events, so this reads past `limit`.
         let events = feed_reader.contract_events(&access.user).await?.events;
-        (events.len() as u64, events)
+        Feed { count: events.len() as u64, events }
     } else {
         let events = feed_reader.all_events(&access.user, limit, MAX_RESPONSE_BYTES).await?.events;
-        (event_repo.count(&access.user).await?, events)
+        Feed { count: event_repo.count(&access.user).await?, events }
     };
-    let mut events = serialize_fitting(events.iter().take(limit));
-    events.reverse();
-    Ok(Json(Feed { count, events }))
-}
-
-/// Returns the JSON of as many events as the response has room for.
-fn serialize_fitting<'a>(events: impl Iterator<Item = &'a FeedEvent>) -> Vec<Box<RawValue>> {
-    let mut serialized = Vec::new();
-    let mut bytes = 0;
-    for event in events {
-        let json = to_raw_value(event).expect("texts and numbers are JSON");
-        bytes += json.get().len();
-        serialized.push(json);
-        if bytes >= MAX_RESPONSE_BYTES {
-            break;
-        }
-    }
-    serialized
+    let sizes = feed.events.iter().take(limit).map(FeedEvent::json_bytes);
+    let fitting = count_fitting(sizes, MAX_RESPONSE_BYTES);
+    feed.events.truncate(fitting);
+    feed.events.reverse();
+    Ok(Json(feed))
 }

@@ -79,9 +79,13 @@ impl FeedEvent {
         })
     }
 
-    /// Is less than the size of the event's JSON, and takes no time to work out.
+    /// Is less than [`Self::json_bytes`], and takes no time to work out.
     pub(super) fn content_bytes(&self) -> usize {
         self.value.len() + self.topic.iter().map(String::len).sum::<usize>()
+    }
+
+    pub(super) fn json_bytes(&self) -> usize {
+        serde_json::to_vec(self).expect("texts and numbers are JSON").len()
     }
 }
 
