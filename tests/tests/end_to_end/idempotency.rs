@@ -110,7 +110,7 @@ async fn the_secret_of_scheduled_webhooks_is_rotated_once() {
 async fn the_lock_of_a_crashed_apply_holds_off_its_own_user_until_it_ends() {
     let app = App::start().await;
     let body = json!({ "configuration": { "lists": ["vip"] } });
-    app.core.apply_locks.take(&"global".parse().unwrap()).await.unwrap().unwrap();
+    app.core.apply_locks.try_acquire(&"global".parse().unwrap()).await.unwrap().unwrap();
     app.send("POST", "/configuration", &body).await.is_error(429, "another request is applying");
     app.post("/configuration?user_id=ann", &body).await;
 

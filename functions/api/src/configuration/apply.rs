@@ -43,13 +43,10 @@ pub(super) async fn apply_configuration(
     }
 
     let locks = app.core().apply_locks.clone();
-    let lock = locks.take(&caller.user).await?.ok_or_else(another_is_applying)?;
+    let lock = locks.try_acquire(&caller.user).await?.ok_or_else(another_is_applying)?;
     let api = InnerApi::new(app, &caller.user, &headers);
     let applied = Run::new(api, false).apply(&caller, &request).await;
-    // The answer may hold a new secret, so it is sent even if the lock is left to expire.
-    if let Err(error) = locks.release(&caller.user, lock).await {
-        tracing::warn!(%error, "the lock on a configuration was not released");
-    }
+    locks.release(lock).await;
     Ok(Json(applied?))
 }
 

@@ -3,4 +3,4 @@
 
 mod repo;
 
-pub use repo::{ApplyLock, ApplyLockRepo};
+pub use repo::ApplyLockRepo;
