@@ -51,7 +51,7 @@ pub async fn recent_events(
         let events = feed_reader.all_events(&access.user, limit, MAX_RESPONSE_BYTES).await?.events;
         Feed { count: event_repo.count(&access.user).await?, events }
     };
-    let sizes = feed.events.iter().take(limit).map(FeedEvent::json_bytes);
+    let sizes = feed.events.iter().take(limit).map(FeedEvent::max_json_bytes);
     let fitting = count_fitting(sizes, MAX_RESPONSE_BYTES);
     feed.events.truncate(fitting);
     feed.events.reverse();

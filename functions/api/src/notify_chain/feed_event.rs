@@ -6,6 +6,9 @@ use bellhook_stellar::legacy_text;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+/// The most that an event's keys, numbers and punctuation take as JSON.
+const MAX_FIXED_BYTES: usize = 140;
+
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FeedEvent {
@@ -79,17 +82,56 @@ impl FeedEvent {
         })
     }
 
-    /// Is less than [`Self::json_bytes`], and takes no time to work out.
-    pub(super) fn content_bytes(&self) -> usize {
-        self.value.len() + self.topic.iter().map(String::len).sum::<usize>()
+    /// An upper bound on the size of the event's JSON. It is much quicker than serializing.
+    pub(super) fn max_json_bytes(&self) -> usize {
+        let texts = [&self.event_id, &self.contract_address, &self.kind, &self.value]
+            .into_iter()
+            .chain(&self.event_name)
+            .chain(&self.tx_hash)
+            .chain(&self.topic);
+        MAX_FIXED_BYTES + texts.map(|text| max_string_bytes(text)).sum::<usize>()
     }
+}
 
-    pub(super) fn json_bytes(&self) -> usize {
-        serde_json::to_vec(self).expect("texts and numbers are JSON").len()
-    }
+/// An upper bound on the size of `text` as a JSON string, with its quotes and a comma.
+fn max_string_bytes(text: &str) -> usize {
+    let escaped_bytes = |byte| match byte {
+        b'"' | b'\\' => 2,
+        0..b' ' => 6,
+        _ => 1,
+    };
+    text.bytes().map(escaped_bytes).sum::<usize>() + 3
 }
 
 fn timestamp_millis(event: &Event) -> Option<i64> {
     let timestamp: Timestamp = event.json().str_at("timestamp")?.parse().ok()?;
     Some(timestamp.millis())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_bound_on_the_size_holds_for_every_kind_of_character() {
+        let characters = ('\0'..='\u{ff}').chain(['\u{2028}', '\u{1f514}']);
+        for text in characters.map(|character| character.to_string().repeat(50)) {
+            for event_name in [None, Some(text.clone())] {
+                let event = FeedEvent {
+                    sequence: 1,
+                    event_id: text.clone(),
+                    contract_address: text.clone(),
+                    event_name,
+                    ledger: u32::MAX,
+                    kind: text.clone(),
+                    topic: vec![text.clone(); 4],
+                    value: text.clone(),
+                    tx_hash: Some(text.clone()),
+                    received_at: i64::MIN,
+                };
+                let json = serde_json::to_string(&event).unwrap();
+                assert!(json.len() <= event.max_json_bytes(), "{json}");
+            }
+        }
+    }
 }

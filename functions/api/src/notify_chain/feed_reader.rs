@@ -32,7 +32,7 @@ struct Wanted {
     include: Include,
     /// How many events to read, whether or not they are included.
     limit: usize,
-    /// Reading stops once the included events are known to be this large as JSON.
+    /// Reading stops once the included events may be this large as JSON.
     enough_bytes: usize,
 }
 
@@ -87,7 +87,7 @@ impl FeedReader {
                     None if include == Include::ContractEvents => continue,
                     None => FeedEvent::of_application(logged.sequence, &logged.event),
                 };
-                bytes_included += event.content_bytes();
+                bytes_included += event.max_json_bytes();
                 events.push(event);
             }
         }
