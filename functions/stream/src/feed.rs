@@ -49,7 +49,7 @@ struct Ring {
     /// Consecutive events, of which the last is at `head`.
     events: VecDeque<Logged>,
     bytes: usize,
-    extended_at: Instant,
+    head_read_at: Instant,
 }
 
 impl Feeds {
@@ -67,7 +67,7 @@ impl Feeds {
             head,
             events: VecDeque::new(),
             bytes: 0,
-            extended_at: Instant::now(),
+            head_read_at: Instant::now(),
         });
         let feed = Arc::new(Feed {
             repos: repos.clone(),
@@ -89,6 +89,11 @@ impl Feed {
 
     pub fn head(&self) -> UserHead {
         self.ring.read().head.clone()
+    }
+
+    /// How long ago [`Self::head`] was read. It is read only while some stream is waiting for it.
+    pub fn head_age(&self) -> Duration {
+        self.ring.read().head_read_at.elapsed()
     }
 
     /// Reads a page of the events after `cursor`, up to the sequence number `through`.
@@ -131,10 +136,11 @@ impl Feed {
     /// Reads the events after `known` from the log into the ring.
     async fn extend_ring(self: &Arc<Self>, known: &UserHead) -> Result<()> {
         let pause = PAUSE_PER_STREAM * self.stream_count() as u32;
-        let next_read_at = self.ring.read().extended_at + pause;
+        let next_read_at = self.ring.read().head_read_at + pause;
         if next_read_at > Instant::now() {
             tokio::time::sleep_until(next_read_at).await;
         }
+        let head_read_at = Instant::now();
         let head = self.repos.users.head(&self.user).await?;
         let capacity = self.repos.env.settings().stream_buffer as usize;
         let new_events = self
@@ -142,7 +148,7 @@ impl Feed {
             .events
             .read(&self.user, known.last_sequence, head.last_sequence, capacity)
             .await?;
-        self.ring.write().extend(head, new_events, capacity);
+        self.ring.write().extend(head, head_read_at, new_events, capacity);
         Ok(())
     }
 }
@@ -156,12 +162,18 @@ impl Ring {
         Some(page.take_while(|logged| logged.sequence <= through).cloned().collect())
     }
 
-    fn extend(&mut self, head: UserHead, new_events: Vec<Logged>, capacity: usize) {
+    fn extend(
+        &mut self,
+        head: UserHead,
+        head_read_at: Instant,
+        new_events: Vec<Logged>,
+        capacity: usize,
+    ) {
         // The head goes back to zero when its user is erased.
         let growth = head.last_sequence.checked_sub(self.head.last_sequence);
         let reaches_head = growth == Some(new_events.len() as u64);
         self.head = head;
-        self.extended_at = Instant::now();
+        self.head_read_at = head_read_at;
         self.bytes += new_events.iter().map(|logged| logged.event.text().len()).sum::<usize>();
         self.events.extend(new_events);
         // A burst that does not fit empties the ring, and streams read the log until it refills.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bellhook_core::lists::matching_events;
 use bellhook_model::subscription::Method;
 use bellhook_model::{Logged, Subscription, Timestamp};
-use bellhook_ports::Budget;
+use bellhook_ports::{Budget, rng};
 use bellhook_web::stream_access::{StreamGrant, StreamRequest};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -157,8 +157,9 @@ impl Session {
         }
         let head = self.feed.head();
         let is_behind = self.position.cursor < head.last_sequence;
-        // The feed learns of a new version only while some stream is waiting at the head.
-        let may_be_stale = is_behind && self.loaded_at.elapsed() >= ACCESS_CHECK_INTERVAL;
+        // A recent head shows by its version whether the subscription has changed.
+        let confirmed_ago = self.loaded_at.elapsed().min(self.feed.head_age());
+        let may_be_stale = is_behind && confirmed_ago >= ACCESS_CHECK_INTERVAL;
         if self.loaded_version != Some(head.version) || may_be_stale {
             self.load_subscription(head.version).await?;
         }
@@ -261,10 +262,12 @@ impl Session {
 }
 
 async fn wait_for_loss_of_access(repos: Arc<Repos>, grant: Arc<StreamGrant>) -> End {
+    // The first wait is random, so that streams that opened together are not checked together.
+    sleep(ACCESS_CHECK_INTERVAL.mul_f64(rng::between(0.0..1.0))).await;
     loop {
-        sleep(ACCESS_CHECK_INTERVAL).await;
         if let Err(refusal) = grant.check(&repos.auth, &repos.subscriptions).await {
             return refusal.into();
         }
+        sleep(ACCESS_CHECK_INTERVAL).await;
     }
 }
