@@ -22,7 +22,7 @@ pub const FULL_GROUP: Load = Load { batches: 256, bytes: 16 * MEGABYTE };
 
 /// A tenant stops once its recent batches reach either of these. That is the most work that it can
 /// put ahead of another tenant's.
-pub const MAX_RECENT_PER_TENANT: Load = Load { batches: 64, bytes: 2 * MEGABYTE };
+pub const MAX_RECENT_PER_TENANT: Load = Load { batches: 64, bytes: 768 * KILOBYTE };
 
 /// A tenant may hold [`SHARE_OF_FREE_BYTES`] times as much of these bytes as is still free. One
 /// tenant alone gets four fifths of them, and several always leave some for a newcomer.
