@@ -53,6 +53,7 @@ async fn thousands_of_stalled_clients_take_little_memory_and_delay_nobody() {
         stalled.push(stalled_upload(&api, &most_of_a_body).await);
     }
     let mut streams = Vec::new();
+    let streams_opened_at = Instant::now();
     for _ in 0..20 {
         let opening = (0..100).map(|_| RawClient::unread_stream(&api, &subscription));
         streams.extend(join_all(opening).await);
@@ -65,6 +66,12 @@ async fn thousands_of_stalled_clients_take_little_memory_and_delay_nobody() {
         let small = time_publishing(publisher, &batch(1, 10)).await;
         let large = time_publishing(publisher, &batch(20, 200_000)).await;
         println!("a small publish took {small:?}, and one of 4 MB {large:?}");
+    }
+    let sockets = open_sockets(server.id());
+    if streams_opened_at.elapsed() < bellhook_stream::SLOW_CLIENT_TIMEOUT {
+        assert!(sockets >= 7_200, "only {sockets} clients were still connected");
+    } else {
+        println!("skipped the second count of clients, because the streams' deadline has passed");
     }
 
     for stream in &streams {
