@@ -37,7 +37,7 @@ use bellhook_model::source::Source;
 use bellhook_model::time::{HOUR, MINUTE};
 use bellhook_ports::Budget;
 use bellhook_stellar::RpcTransport;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 
 pub use contracts::ContractCache;
@@ -80,6 +80,8 @@ pub struct Poller {
     contract_cache: ContractCache,
     /// Shared by the tasks of all RPCs, because sources on different RPCs may find the same event.
     field_names: watch::Sender<Arc<AllFieldNames>>,
+    /// Lets one task at a time hold a large page. Several could fill a small Lambda function.
+    large_pages: Arc<Semaphore>,
 }
 
 /// What sources must have in common to share an [`RpcPoller`].
@@ -99,6 +101,7 @@ impl Poller {
             mode,
             contract_cache: ContractCache::default(),
             field_names: watch::Sender::default(),
+            large_pages: Arc::new(Semaphore::new(1)),
         }
     }
 
@@ -204,6 +207,8 @@ impl Poller {
         );
         let field_names = self.field_names.subscribe();
         let save_interval = self.mode.quiet_save_interval();
-        RpcPoller::new(self.repos.clone(), rpcs, reader, field_names, epoch, save_interval)
+        let repos = self.repos.clone();
+        let large_pages = self.large_pages.clone();
+        RpcPoller::new(repos, rpcs, reader, field_names, large_pages, epoch, save_interval)
     }
 }

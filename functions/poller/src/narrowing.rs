@@ -5,7 +5,10 @@
 
 use bellhook_stellar::{MAX_ADDRESSES, MAX_CONTRACTS, MAX_PAGE_EVENTS};
 
-const USUAL_PAGE_EVENTS: u32 = 1_000;
+pub const USUAL_PAGE_EVENTS: u32 = 1_000;
+
+/// The page for a busy contract that is far behind. It saves four requests in five.
+pub const LARGE_PAGE_EVENTS: u32 = 5_000;
 
 /// The most that one request may ask for.
 #[derive(Debug, Clone, Copy)]

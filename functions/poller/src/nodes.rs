@@ -21,6 +21,8 @@ pub struct Node {
     pub rpc: Rpc,
     /// The largest `limit` that the node accepts, as far as is known.
     pub max_page_events: u32,
+    /// The node has failed a request for a large page, and gets no other before this time.
+    pub no_large_page_before: Timestamp,
     /// Rounds in a row in which the node could not be reached.
     outages: u32,
     not_before: Timestamp,
@@ -46,6 +48,7 @@ impl Nodes {
         let node = |rpc| Node {
             rpc,
             max_page_events: MAX_PAGE_EVENTS,
+            no_large_page_before: Timestamp::EPOCH,
             outages: 0,
             not_before: Timestamp::EPOCH,
             answered_at: Timestamp::EPOCH,
@@ -73,6 +76,13 @@ impl Nodes {
 
     pub fn current_mut(&mut self) -> &mut Node {
         &mut self.nodes[self.current]
+    }
+
+    /// Waits while a look-up that the current node has throttled is being repeated.
+    pub async fn wait_for_quiet_period_to_end(&self) {
+        if let Some(node) = self.nodes.get(self.current) {
+            node.rpc.wait_for_quiet_period_to_end().await;
+        }
     }
 
     /// Chooses the node for the next round. Returns false if none may be called yet.

@@ -73,6 +73,8 @@ impl DecodedPage {
         let now = repos.env.now();
         let mut decoded = Self::default();
         for (entry, outline) in entries.iter().zip(&outlines) {
+            // A large page takes a tenth of a second, and other tasks must not wait that long.
+            tokio::task::coop::consume_budget().await;
             let mut source_ids = Vec::new();
             if let Some(outline) = outline {
                 source_ids = watchers.of(outline);

@@ -30,6 +30,8 @@ pub struct Request {
     /// `None` reads from the cursor, as far as the node will go.
     pub max_ledgers: Option<u32>,
     pub max_events: u32,
+    /// Whether `max_events` has been raised above the usual, to catch up sooner.
+    pub has_large_page: bool,
     /// The request reads old ledgers and may be slow, so no round waits for it.
     pub is_background: bool,
     pub selection: Selection,
@@ -55,6 +57,11 @@ impl Request {
         ids.is_some_and(|ids| ids.contains(&source.id))
     }
 
+    pub fn give_up_large_page(&mut self) {
+        self.has_large_page = false;
+        self.max_events = self.max_events.min(narrowing::USUAL_PAGE_EVENTS);
+    }
+
     fn new(group: &Group, selection: Selection, ledgers: Option<u32>, events: u32) -> Self {
         Self {
             track: group.track,
@@ -63,6 +70,7 @@ impl Request {
             max_ledgers: ledgers.filter(|_| !group.has_caught_up),
             is_background: group.track == Track::Backfill,
             max_events: events,
+            has_large_page: false,
             selection,
             contracts: BTreeMap::new(),
             accounts: Vec::new(),
@@ -103,6 +111,17 @@ struct Group {
     track: Track,
     cursor: Cursor,
     narrowing: u8,
+}
+
+impl Group {
+    fn suits_large_page(&self, tip: u32) -> bool {
+        let ledger = self.cursor.ledger();
+        // A cursor stops inside a ledger only after a full page.
+        let was_page_full = self.cursor != Cursor::end_of(ledger);
+        let is_far_behind = tip.saturating_sub(ledger) > NEAR_TIP_LEDGERS;
+        let is_catching_up = self.track == Track::Backfill || is_far_behind;
+        was_page_full && is_catching_up && self.narrowing == 0
+    }
 }
 
 /// A contract, and the sources that watch it.
@@ -222,7 +241,10 @@ fn request_for_contracts(
     tip: u32,
 ) -> Request {
     let shape = narrowing::shape(group.narrowing);
-    let mut request = Request::new(group, Selection::Contracts(ids), shape.ledgers, shape.events);
+    let has_large_page = ids.len() <= shape.contracts && group.suits_large_page(tip);
+    let events = if has_large_page { narrowing::LARGE_PAGE_EVENTS } else { shape.events };
+    let mut request = Request::new(group, Selection::Contracts(ids), shape.ledgers, events);
+    request.has_large_page = has_large_page;
     request.add_contracts(contracts, tip);
     request
 }

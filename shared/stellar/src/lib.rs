@@ -23,6 +23,7 @@ mod selection;
 mod spec;
 mod survey;
 mod target;
+mod throttling;
 mod token;
 mod value;
 

@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::selection::Selection;
+use crate::throttling::{self, QuietPeriods};
 
 /// A little longer than the ten seconds after which a node gives up and reports an error.
 const TIMEOUT: Duration = Duration::from_secs(12);
@@ -96,6 +97,15 @@ impl RpcError {
                     | Self::TooMuchWork
                     | Self::AnswerTooLarge
             )
+    }
+
+    /// Whether a request for fewer events might have been answered.
+    pub fn may_be_about_page_size(&self) -> bool {
+        let is_refusal = matches!(
+            self,
+            Self::Refused { .. } | Self::Unexpected(_) | Self::TooMuchWork | Self::AnswerTooLarge
+        );
+        (is_refusal || self.may_be_too_wide()) && self.retry_after().is_none()
     }
 
     /// Whether an outage may really be a proxy that cut off a request for being too slow or large.
@@ -198,11 +208,31 @@ pub struct Rpc {
     by_admin: bool,
     /// What the provider wants with each request. The values are secrets.
     headers: HeaderMap,
+    /// Shared by all clones, because they share the provider's limit.
+    quiet_periods: Arc<QuietPeriods>,
+    is_for_look_ups: bool,
 }
 
 impl Rpc {
     pub fn new(transport: Arc<dyn RpcTransport>, url: Url, by_admin: bool) -> Self {
-        Self { transport, url, by_admin, headers: HeaderMap::new() }
+        Self {
+            transport,
+            url,
+            by_admin,
+            headers: HeaderMap::new(),
+            quiet_periods: Arc::default(),
+            is_for_look_ups: false,
+        }
+    }
+
+    /// Returns a clone that repeats a throttled call once, in a quiet period.
+    pub fn for_look_ups(&self) -> Self {
+        Self { is_for_look_ups: true, ..self.clone() }
+    }
+
+    /// Waits while a throttled look-up needs the provider's limit. Call this before polling.
+    pub async fn wait_for_quiet_period_to_end(&self) {
+        self.quiet_periods.wait_for_end().await;
     }
 
     /// Sends these headers with each request. The API has refused any that HTTP does not allow.
@@ -292,6 +322,15 @@ impl Rpc {
         if let Some(params) = params {
             request["params"] = params;
         }
+        // A look-up tries at once even in a quiet period, so that one 429 does not slow all its calls.
+        match self.send(&request).await {
+            Err(error) if self.is_for_look_ups && error.is_throttled_within(throttling::GAP) => {}
+            result => return result,
+        }
+        self.quiet_periods.run(self.send(&request)).await
+    }
+
+    async fn send<T: DeserializeOwned>(&self, request: &Value) -> Result<T, RpcError> {
         let agent = format!("bellhook/{VERSION}").try_into().expect("a version is ASCII");
         let mut headers = self.headers.clone();
         headers.insert(USER_AGENT, agent);

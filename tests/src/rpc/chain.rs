@@ -1,5 +1,6 @@
 //! The ledgers and events that the fake RPC serves, and the ways in which it can misbehave.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
@@ -52,6 +53,9 @@ pub struct Chain {
     /// The start of the history moves on by this much with each call.
     pub oldest_rises_by: u32,
     pub max_limit: u64,
+    /// A proxy refuses a `limit` above this, in words of its own.
+    pub max_limit_of_proxy: u64,
+    pub pages_refused_by_proxy: Cell<usize>,
     /// The node gives up on a request for several contracts, or for a topic in any contract, that
     /// covers more ledgers than this.
     pub max_shared_scan: u32,
@@ -62,6 +66,11 @@ pub struct Chain {
     /// A proxy refuses each `getEvents` that asks only for system events.
     pub refuses_system_filters: bool,
     pub is_down: bool,
+    /// A proxy answers 429 to a call that comes sooner than this after the last that it let through.
+    pub min_call_interval: Duration,
+    pub(super) last_call_at: Timestamp,
+    /// How many `getEvents` calls came too soon.
+    pub throttled_polls: usize,
     /// The `Authorization` header that each request must have.
     pub authorization: Option<&'static str>,
     /// Each answers one `getEvents`.
@@ -74,6 +83,8 @@ pub struct Chain {
     pub functions: HashMap<String, HashMap<&'static str, ScVal>>,
     pub calls: HashMap<String, usize>,
     pub errors: usize,
+    /// The most events that one answer has held.
+    pub largest_page: Cell<usize>,
     pub(super) events: BTreeMap<Cursor, StoredEvent>,
     /// By their keys, as base64 XDR.
     pub(super) entries: HashMap<String, StoredEntry>,
@@ -95,11 +106,16 @@ impl Chain {
             delay: Duration::ZERO,
             oldest_rises_by: 0,
             max_limit: 10_000,
+            max_limit_of_proxy: u64::MAX,
+            pages_refused_by_proxy: Cell::new(0),
             max_shared_scan: u32::MAX,
             is_old_version: false,
             omits_oldest_ledger: false,
             refuses_system_filters: false,
             is_down: false,
+            min_call_interval: Duration::ZERO,
+            last_call_at: Timestamp::EPOCH,
+            throttled_polls: 0,
             authorization: None,
             faults: VecDeque::new(),
             entry_faults: VecDeque::new(),
@@ -107,6 +123,7 @@ impl Chain {
             functions: HashMap::new(),
             calls: HashMap::new(),
             errors: 0,
+            largest_page: Cell::new(0),
             events: BTreeMap::new(),
             entries: HashMap::new(),
             entries_gate: Arc::default(),

@@ -21,6 +21,10 @@ impl Chain {
         }
         let given_limit = params["pagination"]["limit"].as_u64().filter(|limit| *limit > 0);
         let limit = given_limit.unwrap_or(DEFAULT_LIMIT);
+        if limit > self.max_limit_of_proxy {
+            self.pages_refused_by_proxy.update(|count| count + 1);
+            return Err(invalid_params("this plan does not include such large pages"));
+        }
         if limit > self.max_limit {
             return Err(invalid_params(format!("limit must not exceed {}", self.max_limit)));
         }
@@ -53,6 +57,7 @@ impl Chain {
                 break;
             }
         }
+        self.largest_page.update(|largest| largest.max(events.len()));
         Ok(self.page(&events, cursor))
     }
 

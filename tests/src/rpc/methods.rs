@@ -26,6 +26,12 @@ impl Chain {
         if self.is_down {
             return StatusCode::SERVICE_UNAVAILABLE.into_response();
         }
+        let now = self.clock.now();
+        if now.since(self.last_call_at) < self.min_call_interval {
+            self.throttled_polls += usize::from(method == "getEvents");
+            return StatusCode::TOO_MANY_REQUESTS.into_response();
+        }
+        self.last_call_at = now;
 
         let fault = match method {
             "getEvents" => self.faults.pop_front(),

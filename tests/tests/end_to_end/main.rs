@@ -29,6 +29,7 @@ mod filters;
 mod filters_with_or;
 mod health;
 mod idempotency;
+mod large_pages;
 mod limits;
 mod log;
 mod look_ups;

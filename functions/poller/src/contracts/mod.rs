@@ -200,7 +200,7 @@ impl ContractReader {
         contracts: Vec<PageContract>,
     ) -> Option<Vec<PageContract>> {
         let look_up = LookUp {
-            rpc: rpc.clone(),
+            rpc: rpc.for_look_ups(),
             cache: self.cache.clone(),
             env: self.env.clone(),
             passphrase: scope.passphrase.clone(),

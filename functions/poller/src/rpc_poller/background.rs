@@ -2,10 +2,12 @@
 //! take ten seconds over one, so they run beside the rounds, and their answers are handled between.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bellhook_ports::Budget;
 use bellhook_stellar::RpcError;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::{JoinError, JoinSet};
 
 use super::{REQUESTS_AT_ONCE, RpcPoller};
@@ -16,21 +18,29 @@ use crate::plan::Request;
 /// A node that is up has answered a round within the poll interval and this much more.
 const ANSWER_MARGIN: Duration = Duration::from_secs(5);
 
+/// After a node has failed a request for a large page, it gets only usual ones for this long.
+const PAUSE_IN_LARGE_PAGES: Duration = Duration::from_mins(10);
+
 struct Answer {
     number: u64,
     request: Request,
     node_position: usize,
     result: Result<FetchedPage, RpcError>,
+    _large_page_permit: Option<OwnedSemaphorePermit>,
 }
 
-#[derive(Default)]
 pub(super) struct Background {
+    large_pages: Arc<Semaphore>,
     running: JoinSet<Answer>,
     answers: Vec<Answer>,
     last_number: u64,
 }
 
 impl Background {
+    pub(super) fn new(large_pages: Arc<Semaphore>) -> Self {
+        Self { large_pages, running: JoinSet::new(), answers: Vec::new(), last_number: 0 }
+    }
+
     pub(super) fn free_slots(&self) -> usize {
         REQUESTS_AT_ONCE.saturating_sub(self.running.len() + self.answers.len())
     }
@@ -62,7 +72,8 @@ impl Background {
 
 impl RpcPoller {
     pub(super) fn start_in_background(&mut self, requests: Vec<Request>) {
-        for request in requests {
+        for mut request in requests {
+            let large_page_permit = self.permit_large_page(&mut request);
             self.background.last_number += 1;
             let number = self.background.last_number;
             self.for_each_source(&request, |tracked| tracked.await_request(request.track, number));
@@ -72,9 +83,29 @@ impl RpcPoller {
             let scope = PageScope::of(&request, &self.sources);
             self.background.running.spawn(async move {
                 let result = fetch::page(&node, &request, &reader, scope).await;
-                Answer { number, request, node_position, result }
+                Answer {
+                    number,
+                    request,
+                    node_position,
+                    result,
+                    _large_page_permit: large_page_permit,
+                }
             });
         }
+    }
+
+    /// Takes the permit that a large page needs, or else gives the request a page of the usual size.
+    fn permit_large_page(&self, request: &mut Request) -> Option<OwnedSemaphorePermit> {
+        if !request.has_large_page {
+            return None;
+        }
+        if self.nodes.current().no_large_page_before <= self.repos.env.now()
+            && let Ok(permit) = self.background.large_pages.clone().try_acquire_owned()
+        {
+            return Some(permit);
+        }
+        request.give_up_large_page();
+        None
     }
 
     /// Returns false if no request has ended.
@@ -89,6 +120,11 @@ impl RpcPoller {
             let choice = self.nodes.turn_to(answer.node_position);
             match answer.result {
                 Ok(page) => self.on_page(&answer.request, &page).await,
+                // The next round repeats the request with a usual page, and reports any error then.
+                Err(error) if answer.request.has_large_page && error.may_be_about_page_size() => {
+                    let until = self.repos.env.now() + PAUSE_IN_LARGE_PAGES;
+                    self.nodes.current_mut().no_large_page_before = until;
+                }
                 Err(error) => {
                     let silence = self.repos.env.now().since(self.nodes.current().answered_at);
                     let has_answered = silence < self.poll_interval() + ANSWER_MARGIN;

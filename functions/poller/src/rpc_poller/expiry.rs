@@ -1,5 +1,5 @@
 //! Looking up when the sources' contracts expire. A look-up runs beside the rounds, so one that is
-//! slow or fails holds no cursor.
+//! slow or fails holds no cursor. Only one that is throttled delays the next round.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
@@ -53,7 +53,7 @@ impl RpcPoller {
             return;
         }
 
-        let rpc = self.nodes.current().rpc.clone();
+        let rpc = self.nodes.current().rpc.for_look_ups();
         let contract_reader = self.contract_reader.clone();
         self.expiry_lookups.running.spawn(async move {
             let result = rpc.lifetimes(&contracts, now).await;

@@ -17,7 +17,7 @@ use bellhook_model::{SourceId, Timestamp};
 use bellhook_ports::Budget;
 use bellhook_stellar::Rpc;
 use futures_util::future::join_all;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use self::background::Background;
 use self::expiry::ExpiryLookups;
@@ -57,13 +57,14 @@ impl RpcPoller {
         rpcs: Vec<Rpc>,
         contract_reader: ContractReader,
         field_names: watch::Receiver<Arc<AllFieldNames>>,
+        large_pages: Arc<Semaphore>,
         epoch: u64,
         quiet_save_interval: Duration,
     ) -> Self {
         Self {
             repos,
             nodes: Nodes::new(rpcs),
-            background: Background::default(),
+            background: Background::new(large_pages),
             expiry_lookups: ExpiryLookups::default(),
             main_rpc_probes: MainRpcProbes::default(),
             sources: BTreeMap::new(),
@@ -80,7 +81,11 @@ impl RpcPoller {
     pub async fn run(mut self, mut assigned: watch::Receiver<Vec<Source>>, budget: Budget) {
         self.load_sources(&assigned.borrow_and_update());
         let mut next_tip_check = Timestamp::EPOCH;
-        while !budget.is_spent() {
+        loop {
+            budget.within(self.nodes.wait_for_quiet_period_to_end()).await;
+            if budget.is_spent() {
+                break;
+            }
             match assigned.has_changed() {
                 Ok(true) => self.reload_sources(&assigned.borrow_and_update()),
                 Ok(false) => {}

@@ -1,4 +1,4 @@
-//! What look-ups cost, and that a failed or slow one holds nothing up.
+//! What look-ups cost, and that a failed or slow one does not stop the events.
 
 use bellhook_stellar::{CodeHash, EntryKey};
 use stellar_xdr::{ContractCodeEntry, LedgerEntryData, Limits, WriteXdr};
@@ -101,6 +101,51 @@ async fn a_retry_after_stops_the_look_ups_and_not_the_events() {
 
     watching.app.clock.advance(HOUR / 2);
     until_named(&watching).await;
+}
+
+/// Watches the vault at the usual poll interval, which uses up what the RPC allows.
+async fn start_with_one_call_a_second(tip: u32) -> Watching {
+    let settings = [("BELLHOOK_POLL_INTERVAL_MS", "1000"), ("BELLHOOK_SPEC_WAIT_MS", "30000")];
+    let app = App::with(&settings).await;
+    let watching = watch_vault_in(app, &spec::deposit_wasm("shares"), json!({})).await;
+    skip_expiry_check(&watching, &watching.path).await;
+    watching.rpc.chain().close(tip - 100);
+    watching.until("/complete_through_ledger", tip).await;
+    watching.rpc.chain().min_call_interval = Duration::from_millis(500);
+    watching
+}
+
+/// Waits for two more polls first, because they are the ones that follow a look-up.
+async fn assert_no_poll_is_throttled(watching: &Watching) {
+    let polls = || watching.rpc.chain().count("getEvents");
+    let wanted = polls() + 2;
+    eventually("two more polls", async || (polls() >= wanted).then_some(())).await;
+    assert_eq!(watching.rpc.chain().throttled_polls, 0);
+}
+
+#[tokio::test]
+async fn events_get_names_from_an_rpc_that_allows_one_call_a_second() {
+    let watching = start_with_one_call_a_second(101).await;
+    deposit(&watching, 1);
+
+    assert_eq!(data_of(&watching, "fields").await, json!([{ "shares": "1" }]));
+    assert_no_poll_is_throttled(&watching).await;
+}
+
+#[tokio::test]
+async fn expiry_is_checked_on_an_rpc_that_allows_one_call_a_second() {
+    // The next check of expiry is due at ledger 720.
+    let watching = start_with_one_call_a_second(719).await;
+    let checked_at = watching.source().await["expiry"]["checked_at"].take();
+    watching.rpc.chain().close(1);
+
+    let next_check = async || {
+        let expiry = watching.source().await["expiry"].take();
+        (expiry["checked_at"] != checked_at || !expiry["last_error"].is_null()).then_some(expiry)
+    };
+    let expiry = eventually("the next check of expiry", next_check).await;
+    assert_eq!(expiry["last_error"], Value::Null);
+    assert_no_poll_is_throttled(&watching).await;
 }
 
 #[tokio::test]
