@@ -24,6 +24,10 @@ pub const FULL_GROUP: Load = Load { batches: 256, bytes: 16 * MEGABYTE };
 /// put ahead of another tenant's.
 pub const MAX_RECENT_PER_TENANT: Load = Load { batches: 64, bytes: 768 * KILOBYTE };
 
+/// A tenant may have this many recent batches whatever their size. With fewer, large events would
+/// start too slowly to keep a distant receiver busy.
+pub const MIN_RECENT_BATCHES_PER_TENANT: usize = 8;
+
 /// A tenant may hold [`SHARE_OF_FREE_BYTES`] times as much of these bytes as is still free. One
 /// tenant alone gets four fifths of them, and several always leave some for a newcomer.
 const SHARED_BYTES: usize = 40 * MEGABYTE;
@@ -73,6 +77,9 @@ impl Default for Limits {
 }
 
 pub fn tenant_has_room(recent: Load) -> bool {
+    if recent.batches < MIN_RECENT_BATCHES_PER_TENANT {
+        return true;
+    }
     recent.batches < MAX_RECENT_PER_TENANT.batches && recent.bytes < MAX_RECENT_PER_TENANT.bytes
 }
 
