@@ -26,7 +26,7 @@ pub const MAX_RECENT_PER_TENANT: Load = Load { batches: 64, bytes: 768 * KILOBYT
 
 /// A tenant may have this many recent batches whatever their size. With fewer, large events would
 /// start too slowly to keep a distant receiver busy.
-pub const MIN_RECENT_BATCHES_PER_TENANT: usize = 8;
+const MIN_RECENT_BATCHES_PER_TENANT: usize = 8;
 
 /// A tenant may hold [`SHARE_OF_FREE_BYTES`] times as much of these bytes as is still free. One
 /// tenant alone gets four fifths of them, and several always leave some for a newcomer.

@@ -48,6 +48,13 @@ fn a_slow_group_gets_over_a_hundred_large_messages() {
 }
 
 #[test]
+fn large_messages_start_as_many_batches_at_once_as_small_ones() {
+    let mut queue = Harness::new(GROWING);
+    queue.store("user/slow", 100, 200_000);
+    assert_eq!(queue.start_all(), GROWING.batches_per_group);
+}
+
+#[test]
 fn a_group_whose_batches_end_quickly_does_not_grow() {
     let mut queue = Harness::new(GROWING);
     queue.store("user/fast", 5_000, 1_300);
